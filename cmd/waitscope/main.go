@@ -1,0 +1,82 @@
+// Command waitscope is a reverse proxy for a model server that says what each client waited for.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+
+	"waitscope/internal/plain"
+)
+
+type commandLine struct {
+	Config  string `env:"WAITSCOPE_CONFIG" placeholder:"FILE" help:"YAML file of settings. A flag beats a variable, and a variable beats the file."`
+	DataDir string `env:"WAITSCOPE_DATA_DIR" placeholder:"DIR" help:"Folder for keys and history (the packaged service's, or your state folder)."`
+
+	Serve   serveCommand   `cmd:"" help:"Run the proxy in front of a model server."`
+	Demo    demoCommand    `cmd:"" help:"Run the proxy with a simulated server and traffic."`
+	Keys    keysCommand    `cmd:"" help:"Make, list and revoke keys."`
+	Status  statusCommand  `cmd:"" help:"Summarise a server."`
+	Sample  sampleCommand  `cmd:"" help:"Print a server's queue and token count at intervals."`
+	Doctor  doctorCommand  `cmd:"" help:"Check the set-up and say how to mend it."`
+	History historyCommand `cmd:"" help:"List stored requests, or show one."`
+	Report  reportCommand  `cmd:"" help:"Say what clients waited for, and why."`
+	Bench   benchCommand   `cmd:"" help:"Measure a server's capacity with a repeatable workload."`
+	Version versionCommand `cmd:"" help:"Print the version."`
+}
+
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // so that a second signal ends a slow shutdown
+	os.Exit(run(ctx, os.Args[1:], os.Stdout, os.Stderr))
+}
+
+func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	if len(args) == 0 {
+		args = []string{"--help"}
+	}
+	var line commandLine
+	helped := false
+	parser := kong.Must(&line,
+		kong.Name("waitscope"),
+		kong.Description("A reverse proxy for your model server that says what each client waited for. Try: waitscope demo"),
+		kong.Writers(stdout, stderr),
+		kong.Exit(func(int) { helped = true }),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}),
+	)
+	parsed, err := parser.Parse(args)
+	if helped {
+		return 0
+	}
+	if err != nil {
+		fmt.Fprintf(stderr, "waitscope: %s\nSee waitscope --help.\n", plain.Text(err.Error()))
+		return exitUsage
+	}
+	parsed.BindTo(ctx, (*context.Context)(nil))
+	err = parsed.Run(&app{stdout: stdout, stderr: stderr, line: &line, parsed: parsed})
+	if err == nil {
+		return 0
+	}
+	fmt.Fprintf(stderr, "waitscope: %s\n", plain.Text(err.Error()))
+	if coded, ok := errors.AsType[exitCoder](err); ok {
+		return coded.ExitCode()
+	}
+	return exitFailure
+}
+
+// exitCoder is an error that chooses the exit status.
+type exitCoder interface {
+	error
+	kong.ExitCoder
+}

@@ -1,0 +1,49 @@
+package proxy
+
+import "time"
+
+// Phase is one part of the wait breakdown.
+type Phase string
+
+// The phases, in the order in which they are laid on a timeline.
+const (
+	PhaseUpload          Phase = "upload"
+	PhaseGate            Phase = "gate"
+	PhaseLoad            Phase = "load"
+	PhaseQueue           Phase = "queue"
+	PhasePrefill         Phase = "prefill"
+	PhaseQueueAndPrefill Phase = "queue_and_prefill"
+	PhaseDecode          Phase = "decode"
+	PhaseOther           Phase = "other"
+)
+
+// Interval is the time that a request spent in one phase.
+type Interval struct {
+	Phase      Phase
+	Start, End time.Time
+	Estimated  bool // one of its ends rests on an estimated queue time
+}
+
+// Timeline lays the known phases end to end from the arrival.
+func (r *Record) Timeline() []Interval {
+	estimated := r.QueueSource == SourceEstimated
+	var timeline []Interval
+	at := r.Time
+	add := func(phase Phase, ms *float64, estimated bool) {
+		if ms == nil {
+			return
+		}
+		end := at.Add(time.Duration(*ms * float64(time.Millisecond)))
+		timeline = append(timeline, Interval{Phase: phase, Start: at, End: end, Estimated: estimated})
+		at = end
+	}
+	add(PhaseUpload, r.UploadMs, false)
+	add(PhaseGate, r.GateMs, false)
+	add(PhaseLoad, r.LoadMs, false)
+	add(PhaseQueue, r.QueueMs, estimated)
+	add(PhasePrefill, r.PrefillMs, estimated)
+	add(PhaseQueueAndPrefill, r.QueueAndPrefillMs, false)
+	add(PhaseDecode, r.DecodeMs, false)
+	add(PhaseOther, r.OtherMs, false)
+	return timeline
+}

@@ -1,0 +1,113 @@
+package proxy
+
+import "time"
+
+// Record is what one request waited for. Times are fractional milliseconds. A nil pointer or an
+// empty string is unknown, and is left out of the JSON. It never holds a prompt, a reply or a key,
+// but Model, Path, User and UserAgent are a client's text: valid UTF-8, 256 bytes at most.
+type Record struct {
+	ID       string    `json:"id"`   // also the reply's X-Request-Id
+	Time     time.Time `json:"time"` // arrival, in UTC
+	Instance string    `json:"instance,omitempty"`
+	TraceID  string    `json:"trace_id,omitempty"`
+	Model    string    `json:"model,omitempty"`
+	Method   string    `json:"method,omitempty"`
+	Path     string    `json:"path"`
+	// Operation is chat, text_completion, embeddings, rerank or another kind of inference.
+	// It is empty for every other request, and those have no tokens and no breakdown.
+	Operation string `json:"operation,omitempty"`
+	Stream    *bool  `json:"stream,omitempty"`
+	Status    int    `json:"status,omitempty"` // 0 if the client left before there was one
+
+	Key           string `json:"key,omitempty"` // the key's name
+	User          string `json:"user,omitempty"`
+	ClientAddress string `json:"client_address,omitempty"`
+	UserAgent     string `json:"user_agent,omitempty"`
+
+	Outcome      Outcome `json:"outcome,omitempty"` // empty while the request is in flight
+	ErrorType    string  `json:"error_type,omitempty"`
+	FinishReason string  `json:"finish_reason,omitempty"`
+	EndedInPhase Phase   `json:"ended_in_phase,omitempty"` // set when it ended early
+	Phase        Phase   `json:"phase,omitempty"`          // set only while it is in flight
+
+	FirstByteMs   *float64 `json:"first_byte_ms,omitempty"`
+	TTFTMs        *float64 `json:"ttft_ms,omitempty"`
+	FirstAnswerMs *float64 `json:"first_answer_ms,omitempty"`
+	E2EMs         float64  `json:"e2e_ms"` // while in flight, the time so far
+	TPOTMs        *float64 `json:"tpot_ms,omitempty"`
+	MaxGapMs      *float64 `json:"max_gap_ms,omitempty"`
+
+	InputTokens  *int64 `json:"input_tokens,omitempty"` // includes the cached ones
+	CachedTokens *int64 `json:"cached_tokens,omitempty"`
+	OutputTokens *int64 `json:"output_tokens,omitempty"`
+	TokensSource Source `json:"tokens_source,omitempty"` // SourceServer or SourceCounted
+	// ChargedTokens is what counted against the key's daily limit.
+	ChargedTokens *int64 `json:"charged_tokens,omitempty"`
+	ChargeSource  Source `json:"charge_source,omitempty"` // SourceServer or SourceEstimated
+	// Retractions is how often the server put the request back in its queue for lack of memory.
+	Retractions *int64 `json:"retractions,omitempty"`
+
+	UploadMs          *float64 `json:"upload_ms,omitempty"`
+	GateMs            *float64 `json:"gate_ms,omitempty"`
+	QueueMs           *float64 `json:"queue_ms,omitempty"`
+	QueueSource       Source   `json:"queue_source,omitempty"` // SourceServer, SourceDerived or SourceEstimated
+	LoadMs            *float64 `json:"load_ms,omitempty"`
+	PrefillMs         *float64 `json:"prefill_ms,omitempty"`
+	QueueAndPrefillMs *float64 `json:"queue_and_prefill_ms,omitempty"`
+	DecodeMs          *float64 `json:"decode_ms,omitempty"`
+	OtherMs           *float64 `json:"other_ms,omitempty"`
+	ClientStallMs     *float64 `json:"client_stall_ms,omitempty"` // outside the sum of the phases
+	ColdStart         bool     `json:"cold_start,omitempty"`
+
+	InFlightAtArrival    *int     `json:"in_flight_at_arrival,omitempty"`
+	GateWaitingAtArrival *int     `json:"gate_waiting_at_arrival,omitempty"`
+	ServerRunning        *float64 `json:"server_running,omitempty"`
+	ServerWaiting        *float64 `json:"server_waiting,omitempty"`
+	ServerSampleAgeMs    *float64 `json:"server_sample_age_ms,omitempty"`
+
+	// The rest serves telemetry, and is neither logged nor stored.
+
+	Route         string    `json:"-"` // the access table's pattern for Path, or empty
+	Scheme        string    `json:"-"` // http or https, as the client connected
+	Probe         bool      `json:"-"` // a health probe or a CORS preflight
+	ModelAccepted bool      `json:"-"` // the server began a successful reply for Model
+	Span          Span      `json:"-"`
+	Gaps          TokenGaps `json:"-"`
+}
+
+// Outcome is what the client got.
+type Outcome string
+
+// The outcomes of a request.
+const (
+	OutcomeOK        Outcome = "ok"
+	OutcomeError     Outcome = "error"     // an error status, an error inside a stream, or a reply cut short
+	OutcomeCancelled Outcome = "cancelled" // the client left, or an admin or a revoked key ended it
+	OutcomeTimeout   Outcome = "timeout"
+	OutcomeRejected  Outcome = "rejected" // refused by the proxy; the server never saw it
+)
+
+// Source says how a figure was obtained.
+type Source string
+
+// The sources of a figure.
+const (
+	SourceServer    Source = "server"
+	SourceDerived   Source = "derived"
+	SourceEstimated Source = "estimated"
+	SourceCounted   Source = "counted"
+)
+
+// Span identifies the trace span that stands for a request. The zero value is no span.
+type Span struct {
+	TraceID      [16]byte
+	ID, ParentID [8]byte // ParentID is zero if the caller sent no trace context
+	TraceState   string
+	Sampled      bool
+}
+
+// Abandoned reports whether the client gave up on an inference request before it had any output.
+func (r *Record) Abandoned() bool {
+	return r.Operation != "" && r.Outcome == OutcomeCancelled && r.ErrorType == "" &&
+		r.TTFTMs == nil && r.EndedInPhase != PhaseDecode && r.EndedInPhase != PhaseUpload
+}

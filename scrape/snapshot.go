@@ -1,0 +1,108 @@
+// Package scrape polls a model server and emits a Snapshot of what it says about itself.
+package scrape
+
+import "time"
+
+// Kind names a model server's software.
+type Kind string
+
+// The kinds of server. KindAuto asks for detection, and in a Snapshot means not known yet.
+const (
+	KindAuto     Kind = "auto"
+	KindLlamaCpp Kind = "llamacpp"
+	KindSGLang   Kind = "sglang"
+	KindDJL      Kind = "djl"
+	KindVLLM     Kind = "vllm"
+	KindTGI      Kind = "tgi"
+	KindOllama   Kind = "ollama"
+	KindGeneric  Kind = "generic"
+)
+
+// Snapshot is the server as last seen. A nil pointer or an empty string is unknown. A Snapshot is
+// shared between its readers, and nobody changes it.
+type Snapshot struct {
+	Time time.Time // when it was made
+	Kind Kind
+	Up   *bool // from a cheap probe or from flowing replies, never from a slow scrape
+
+	Build       string
+	Model       string // the served model, where there is just one
+	ContextSize *int   // tokens a slot
+	Slots       *int   // only where the number is fixed and requests queue for one, first come first served
+	Asleep      bool
+	Loading     bool
+	// Models lists a server's models where it loads them on demand (Ollama, llama.cpp's router).
+	// It is nil for other servers, and not nil when such a server has none loaded.
+	Models []Model
+
+	ScrapeUp       *bool     // whether the last attempt at the metrics page worked; nil if none is made
+	ScrapedAt      time.Time // when the reply behind Figures and Families arrived; zero if none did
+	ScrapeDuration time.Duration
+	Restarts       int // of the server, since the scraper started
+
+	Figures  Figures  // for the whole server
+	Families []Family // the server's own metrics
+}
+
+// Model is one model of a server that loads them on demand.
+type Model struct {
+	Name        string
+	Loaded      bool
+	Slots       *int
+	MemoryBytes *int64
+	Figures     Figures
+}
+
+// Figures have one meaning for every kind of server.
+type Figures struct {
+	Running, Waiting *float64
+	KVCacheUsage     *float64 // 0 to 1
+	CacheHitRatio    *float64 // 0 to 1
+	InputTokens      *Total
+	OutputTokens     *Total
+	Retractions      *Total // requests put back in the queue because the cache was full
+}
+
+// Total is a counter's reading.
+type Total struct {
+	Value float64
+	Start time.Time // holds until the counter resets, and then moves
+}
+
+// FamilyType is the type of a metric family.
+type FamilyType string
+
+// The types of family.
+const (
+	TypeGauge     FamilyType = "gauge"
+	TypeCounter   FamilyType = "counter"
+	TypeHistogram FamilyType = "histogram"
+	TypeSummary   FamilyType = "summary"
+)
+
+// Family is one of the server's metrics, under its own name.
+type Family struct {
+	Name, Help string
+	Type       FamilyType
+	Series     []Series
+}
+
+// Series is one label set of a Family.
+type Series struct {
+	Labels []Label   // sorted by name
+	Start  time.Time // for all but gauges: holds until the series resets, and then moves
+	Time   time.Time // when its page arrived
+	Value  float64   // of a gauge or a counter
+
+	Count     uint64 // of a histogram or a summary
+	Sum       float64
+	Bounds    []float64  // a histogram's finite upper bounds, ascending
+	Counts    []uint64   // per bucket, not cumulative; one more than Bounds
+	Quantiles []Quantile // of a summary
+}
+
+// Label is a name and its value.
+type Label struct{ Name, Value string }
+
+// Quantile is a summary's value at one quantile.
+type Quantile struct{ Quantile, Value float64 }
