@@ -1,0 +1,114 @@
+#!/usr/bin/env bash
+# Installs the real programs that the end-to-end tests and benchmarks use.
+#
+#   e2e/install.sh [PART...]      all parts if none is named
+#
+# They go to $WAITSCOPE_PARTS, as bin/NAME, models/NAME.gguf and node/. What is there already is
+# kept. Needs Debian 12 on amd64, Go, npm and micromamba. No service is installed or started.
+set -euo pipefail
+
+e2e=$(cd "$(dirname "$0")" && pwd)
+parts=${WAITSCOPE_PARTS:-${XDG_CACHE_HOME:-$HOME/.cache}/waitscope/parts}
+mkdir -p "$parts"/{bin,conda,debian,models,node,stamps}
+parts=$(cd "$parts" && pwd)
+
+all=(llama-server models llama-server-old ollama golangci-lint prometheus clients chromium
+	nginx haproxy caddy docker-compose goreleaser otelcol)
+
+install_part() {
+	case $1 in
+	llama-server) conda 'llama.cpp=9222=cpu*' llama-server llama-server ;;
+	llama-server-old) conda 'llama.cpp=5649=cpu*' llama-server llama-server-old ;;
+	ollama) conda 'ollama=0.24.0=cpu*' ollama ollama ;;
+	caddy) conda caddy=2.11.2 caddy caddy ;;
+	docker-compose) conda docker-compose=5.5.1 docker-compose docker-compose ;;
+	golangci-lint) conda golangci-lint=2.12.2 golangci-lint golangci-lint ;;
+	goreleaser) conda goreleaser=2.11.2 goreleaser goreleaser ;;
+	prometheus) unpack prometheus usr/bin/prometheus usr/bin/promtool ;;
+	nginx) system libpcre2-8-0 libssl3; unpack nginx usr/sbin/nginx ;;
+	haproxy) system liblua5.3-0 libopentracing-c-wrapper0; unpack haproxy usr/sbin/haproxy ;;
+	chromium) system chromium; ln -sfn /usr/bin/chromium "$parts/bin/chromium" ;;
+	models) when_changed models "$e2e"/cmd/tinymodel/*.go ;;
+	clients) when_changed clients "$e2e"/clients/package{,-lock}.json ;;
+	otelcol) when_changed otelcol "$e2e"/otelcol/{go.mod,*.go} ;;
+	*)
+		echo "install.sh: no part is named $1; there are: ${all[*]}" >&2
+		exit 2
+		;;
+	esac
+}
+
+# conda SPEC PROGRAM NAME gives a conda-forge package a prefix of its own, and links one program.
+conda() {
+	local prefix=$parts/conda/${1//[=*]/_}
+	if [[ ! -e $prefix/.complete ]]; then
+		echo "installing $1" >&2
+		rm -rf "$prefix"
+		micromamba create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "$1"
+		touch "$prefix/.complete"
+	fi
+	ln -sfn "$prefix/bin/$2" "$parts/bin/$3"
+}
+
+as_root() {
+	if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+update_lists() {
+	[[ -n ${lists_updated:-} ]] || as_root apt-get update -qq
+	lists_updated=yes
+}
+
+# system PACKAGE... installs Debian packages that hold no service.
+system() {
+	local package
+	for package; do
+		[[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] && continue
+		echo "installing $package" >&2
+		update_lists
+		as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends "$package" >/dev/null
+	done
+}
+
+# unpack PACKAGE PROGRAM... takes programs out of a Debian package, whose installation would start a service.
+unpack() {
+	local package=$1 root=$parts/debian/$1 program
+	shift
+	if [[ ! -e $root/.complete ]]; then
+		echo "unpacking $package" >&2
+		update_lists
+		rm -rf "$root" && mkdir "$root"
+		(cd "$root" && apt-get download -qq "$package" && dpkg -x ./*.deb . && rm ./*.deb)
+		touch "$root/.complete"
+	fi
+	for program; do ln -sfn "$root/$program" "$parts/bin/${program##*/}"; done
+}
+
+# when_changed PART SOURCE... runs build_PART unless it last ran on the same sources.
+when_changed() {
+	local part=$1 digest
+	shift
+	digest=$(cat "$@" | sha256sum)
+	[[ -e $parts/stamps/$part && $(<"$parts/stamps/$part") == "$digest" ]] && return
+	echo "building $part" >&2
+	"build_$part"
+	echo "$digest" >"$parts/stamps/$part"
+}
+
+build_models() {
+	go -C "$e2e" run ./cmd/tinymodel -o "$parts/models/tiny.gguf"
+	go -C "$e2e" run ./cmd/tinymodel -o "$parts/models/slow.gguf" -width 768 -layers 6
+}
+
+build_clients() {
+	cp "$e2e"/clients/package{,-lock}.json "$parts/node"
+	npm --prefix "$parts/node" ci --silent --ignore-scripts
+}
+
+build_otelcol() {
+	CGO_ENABLED=0 go -C "$e2e/otelcol" build -ldflags='-s -w' -o "$parts/bin/otelcol" .
+}
+
+(($#)) || set -- "${all[@]}"
+for part; do install_part "$part"; done
+echo "the parts are in $parts" >&2
