@@ -40,8 +40,24 @@ type Snapshot struct {
 	ScrapeDuration time.Duration
 	Restarts       int // of the server, since the scraper started
 
+	// Problem says why the last probe or scrape failed, with the likely fix. It never holds a key.
+	Problem error
+	// Missing names the metrics behind Running, Waiting and OutputTokens that this kind of server
+	// has and its page lacked.
+	Missing []string
+
 	Figures  Figures  // for the whole server
 	Families []Family // the server's own metrics
+	Workers  []Worker // one for each of Options.Targets
+}
+
+// Worker is an extra scrape target, such as a prefill or decode worker.
+type Worker struct {
+	Address string // also the waitscope.target label on its series
+	Role    string // prefill or decode, where it says
+	Up      *bool
+	Problem error
+	Figures Figures
 }
 
 // Model is one model of a server that loads them on demand.
@@ -49,7 +65,9 @@ type Model struct {
 	Name        string
 	Loaded      bool
 	Slots       *int
+	ContextSize *int
 	MemoryBytes *int64
+	VRAMBytes   *int64 // the part of MemoryBytes that is on a GPU
 	Figures     Figures
 }
 
@@ -57,10 +75,25 @@ type Model struct {
 type Figures struct {
 	Running, Waiting *float64
 	KVCacheUsage     *float64 // 0 to 1
-	CacheHitRatio    *float64 // 0 to 1
+	CacheHitRatio    *float64 // 0 to 1: prompt tokens found in the cache, since the server started
 	InputTokens      *Total
 	OutputTokens     *Total
 	Retractions      *Total // requests put back in the queue because the cache was full
+	Requests         *Total // inference requests that the server has ended
+
+	// Queues that Waiting leaves out: for a grammar to compile, and for the cache's hand-over on
+	// the prefill and the decode side.
+	GrammarQueue, PrefillQueue, DecodeQueue *float64
+
+	// The server's own timings. DJL's end where it hands a request to its engine.
+	QueueTime, TTFT, RequestTime *Timing
+}
+
+// Timing is the sum of Count durations.
+type Timing struct {
+	Seconds float64
+	Count   uint64
+	Start   time.Time // holds until the server's histogram resets, and then moves
 }
 
 // Total is a counter's reading.

@@ -1,0 +1,47 @@
+// Package scrapeconfig turns settings into the scraper's options.
+package scrapeconfig
+
+import (
+	"fmt"
+
+	"waitscope/internal/config"
+	"waitscope/scrape"
+)
+
+// Options returns the options that the settings and the environment's server key ask for. The
+// caller adds Busy, OnSnapshot and Log.
+func Options(settings config.Config) (scrape.Options, error) {
+	options := scrape.Options{
+		Key:           config.UpstreamKey(),
+		Kind:          scrape.Kind(settings.Server),
+		Slots:         settings.ServerSlots,
+		Interval:      settings.ScrapeInterval,
+		LetSleep:      settings.LetSleep,
+		Allow:         settings.ScrapeAllow,
+		Deny:          settings.ScrapeDeny,
+		MaxPageBytes:  int64(settings.ScrapeMaxMB) << 20,
+		MaxSeries:     settings.ScrapeMaxSeries,
+		RunningMetric: settings.RunningMetric,
+		WaitingMetric: settings.WaitingMetric,
+	}
+	var err error
+	if options.Upstream, err = config.ServerURL(settings.Upstream); err != nil {
+		return options, fmt.Errorf("the server's address: %w", err)
+	}
+	if options.TLS, err = config.ClientTLS(settings.UpstreamCA); err != nil {
+		return options, fmt.Errorf("--upstream-ca: %w", err)
+	}
+	if settings.MetricsURL != "" {
+		if options.MetricsURL, err = config.ServerURL(settings.MetricsURL); err != nil {
+			return options, fmt.Errorf("--metrics-url: %w", err)
+		}
+	}
+	for i, text := range settings.ScrapeTargets {
+		target, err := config.ServerURL(text)
+		if err != nil {
+			return options, fmt.Errorf("--scrape-targets, number %d: %w", i+1, err)
+		}
+		options.Targets = append(options.Targets, target)
+	}
+	return options, nil
+}

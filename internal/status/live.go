@@ -1,0 +1,139 @@
+package status
+
+import (
+	"net/url"
+	"sync"
+	"time"
+
+	"waitscope/proxy"
+	"waitscope/scrape"
+)
+
+// Options are the sources of a Live.
+type Options struct {
+	Latest   func() *scrape.Snapshot
+	Load     func() proxy.Load
+	Upstream *url.URL // to find the server's process on this machine; nil does not look
+}
+
+// Live summarises the server behind a running proxy. Its methods may be called concurrently.
+type Live struct {
+	options Options
+	started time.Time
+
+	mu                                          sync.Mutex // guards the rest
+	requests, completionTokens, embeddingTokens int64
+	embedded                                    bool // the server has answered an embeddings request
+	ttft, queue, estimatedQueue                 window
+	serverTTFT, serverQueue                     window
+	previous                                    *scrape.Figures // of the last scrape that worked
+}
+
+// NewLive starts the proxy's own counts at zero.
+func NewLive(options Options) *Live {
+	return &Live{options: options, started: time.Now()}
+}
+
+// Add counts a finished request.
+func (l *Live) Add(record *proxy.Record) {
+	if record.Operation == "" || record.Outcome == proxy.OutcomeRejected {
+		return
+	}
+	now := time.Since(l.started)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.requests++
+	if record.OutputTokens != nil {
+		l.completionTokens += *record.OutputTokens
+	}
+	if record.Operation == "embeddings" && record.Outcome == proxy.OutcomeOK {
+		l.embedded = true
+		if record.InputTokens != nil {
+			l.embeddingTokens += *record.InputTokens
+		}
+	}
+	if record.TTFTMs != nil {
+		l.ttft.add(now, tally{ms: *record.TTFTMs, count: 1})
+	}
+	if record.QueueMs != nil {
+		l.queue.add(now, tally{ms: *record.QueueMs, count: 1})
+		if record.QueueSource == proxy.SourceEstimated {
+			l.estimatedQueue.add(now, tally{count: 1})
+		}
+	}
+}
+
+// Observe follows the server's own timings, for their recent means.
+func (l *Live) Observe(snapshot *scrape.Snapshot) {
+	if snapshot.ScrapeUp == nil || !*snapshot.ScrapeUp {
+		return
+	}
+	now := time.Since(l.started)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.previous != nil { // the first reading holds all of the server's past
+		l.serverTTFT.add(now, growth(l.previous.TTFT, snapshot.Figures.TTFT))
+		l.serverQueue.add(now, growth(l.previous.QueueTime, snapshot.Figures.QueueTime))
+	}
+	l.previous = new(snapshot.Figures)
+}
+
+// Summary returns the server's figures, and the proxy's own where the server has none.
+func (l *Live) Summary() Summary {
+	snapshot := l.options.Latest()
+	s := Of(snapshot)
+	s.Restarts = new(snapshot.Restarts)
+	s.addLoad(l.options.Load())
+	l.addCounts(&s)
+	return s
+}
+
+func (l *Live) addCounts(s *Summary) {
+	now := time.Since(l.started)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if s.CompletionTokens == nil {
+		s.CompletionTokens, s.CompletionTokensSource = new(l.completionTokens), new(SourceProxy)
+		s.CompletionTokensEpoch = new(l.started.UTC())
+	}
+	if s.TotalRequests == nil {
+		s.TotalRequests, s.TotalRequestsSource = new(l.requests), new(SourceProxy)
+	}
+	s.EmbeddingTokens = new(l.embeddingTokens)
+	if s.Embeddings == nil && l.embedded {
+		s.Embeddings = new(true)
+	}
+	s.MeanWindowS = new(meanWindow.Seconds())
+	s.TTFTMeanMs, s.ServerTTFTMeanMs = l.ttft.total(now).mean(), l.serverTTFT.total(now).mean()
+	s.QueueMeanMs, s.ServerQueueMeanMs = l.queue.total(now).mean(), l.serverQueue.total(now).mean()
+	if l.estimatedQueue.total(now).count > 0 {
+		s.QueueMeanSource = new(SourceEstimated)
+	} else if s.QueueMeanMs != nil {
+		s.QueueMeanSource = new(SourceProxy)
+	}
+}
+
+func (s *Summary) addLoad(load proxy.Load) {
+	s.InFlight = new(load.InFlight.Now)
+	forwarded := load.InFlight.Now
+	if load.Gate != nil {
+		s.GateWaiting = new(load.Gate.Now)
+		forwarded -= load.Gate.Now
+	}
+	if s.State == nil || *s.State == StateDown {
+		return
+	}
+	// Without slots, a stream that has had no token is the nearest thing to a queued request.
+	waiting, source := load.AwaitingToken, SourceEstimated
+	if load.Server != nil {
+		waiting, source = load.Server.Now, SourceProxy
+	} else if forwarded == 0 {
+		source = SourceProxy
+	}
+	if s.Running == nil {
+		s.Running, s.RunningSource = new(float64(max(forwarded-waiting, 0))), &source
+	}
+	if s.Waiting == nil {
+		s.Waiting, s.WaitingSource = new(float64(waiting)), &source
+	}
+}
