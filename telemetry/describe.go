@@ -1,0 +1,64 @@
+package telemetry
+
+import "go.opentelemetry.io/otel/attribute"
+
+// describe gives the attributes of a request's span and log.
+func describe(r finished) attributes {
+	a := make(attributes, 0, 40)
+	a.text(keyMethod, methodName(r.Method))
+	a.text(keyScheme, r.Scheme)
+	a.text(keyRoute, r.Route)
+	a.text("url.path", r.Path)
+	if r.Status != 0 {
+		a = append(a, keyStatus.Int(r.Status))
+	}
+	a.text("client.address", r.ClientAddress)
+	a.text("user_agent.original", r.UserAgent)
+	a.text("user.id", r.User)
+	a.text(keyKey, r.Key)
+	a.text("waitscope.request.id", r.ID)
+	a.text(keyOutcome, string(r.Outcome))
+	a.text(keyErrorType, errorTypeOf(r.Record))
+	a.text("waitscope.ended_in_phase", string(r.EndedInPhase))
+	a.describeInference(r)
+	a.describeWait(r)
+	return a
+}
+
+func (a *attributes) describeInference(r finished) {
+	a.text(keyOperation, r.Operation)
+	a.text(keyProvider, r.provider)
+	a.text(keyModel, r.Model)
+	if r.Stream != nil {
+		*a = append(*a, attribute.Bool("gen_ai.request.stream", *r.Stream))
+	}
+	if r.FinishReason != "" {
+		*a = append(*a, attribute.StringSlice("gen_ai.response.finish_reasons", []string{r.FinishReason}))
+	}
+	if r.Stream != nil && *r.Stream {
+		a.seconds("gen_ai.response.time_to_first_chunk", r.FirstByteMs)
+	}
+	addCount(a, "gen_ai.usage.input_tokens", r.InputTokens)
+	addCount(a, "gen_ai.usage.cache_read.input_tokens", r.CachedTokens)
+	addCount(a, "gen_ai.usage.output_tokens", r.OutputTokens)
+	a.text(keyTokensSource, string(r.TokensSource))
+}
+
+func (a *attributes) describeWait(r finished) {
+	a.seconds("waitscope.ttft", r.TTFTMs)
+	a.seconds("waitscope.first_answer", r.FirstAnswerMs)
+	a.seconds("waitscope.tpot", r.TPOTMs)
+	a.seconds("waitscope.max_gap", r.MaxGapMs)
+	a.seconds("waitscope.client_stall", r.ClientStallMs)
+	a.seconds("waitscope.queue", r.QueueMs)
+	a.text(keyQueueSource, string(r.QueueSource))
+	if r.ColdStart {
+		*a = append(*a, attribute.Bool("waitscope.cold_start", true))
+	}
+	addCount(a, "waitscope.retractions", r.Retractions)
+	addCount(a, keyInFlight, r.InFlightAtArrival)
+	addCount(a, "waitscope.gate_waiting_at_arrival", r.GateWaitingAtArrival)
+	a.number("waitscope.server_running", r.ServerRunning)
+	a.number("waitscope.server_waiting", r.ServerWaiting)
+	a.seconds("waitscope.server_sample_age", r.ServerSampleAgeMs)
+}

@@ -1,0 +1,48 @@
+package telemetry
+
+import (
+	"context"
+	"encoding/json"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/log"
+	sdklog "go.opentelemetry.io/otel/sdk/log"
+	"go.opentelemetry.io/otel/sdk/resource"
+
+	"waitscope/proxy"
+)
+
+type logWriter struct {
+	link     *link
+	logger   log.Logger
+	provider *sdklog.LoggerProvider
+}
+
+func newLogWriter(ctx context.Context, link *link, res *resource.Resource) (*logWriter, error) {
+	exporter, err := link.target.logExporter(ctx)
+	if err != nil {
+		return nil, err
+	}
+	provider := sdklog.NewLoggerProvider(
+		sdklog.WithResource(res), sdklog.WithProcessor(sdklog.NewBatchProcessor(linkedLogs{exporter, link})))
+	return &logWriter{link: link, provider: provider, logger: provider.Logger(scopeName)}, nil
+}
+
+func (w *logWriter) wants(r *proxy.Record) bool { return w != nil && !r.Probe && !w.link.paused() }
+
+// write sends the request log's line as the body, so that one parser serves both.
+func (w *logWriter) write(r *proxy.Record, described attributes) {
+	var entry log.Record
+	entry.SetEventName("waitscope.request")
+	entry.SetTimestamp(r.Time)
+	entry.SetSeverity(log.SeverityInfo)
+	if failed(r) {
+		entry.SetSeverity(log.SeverityWarn)
+	}
+	entry.SetSeverityText(entry.Severity().String())
+	if line, err := json.Marshal(r); err == nil {
+		entry.SetBody(attribute.StringValue(string(line)))
+	}
+	entry.AddAttributes(described...)
+	w.logger.Emit(spanContext(r.Span), entry)
+}

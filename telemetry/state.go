@@ -1,0 +1,66 @@
+package telemetry
+
+import (
+	"time"
+
+	"go.opentelemetry.io/otel/sdk/metric/metricdata"
+
+	"waitscope/proxy"
+)
+
+// ownMetrics reads the proxy's and the server's present state.
+func (t *Telemetry) ownMetrics() metricdata.ScopeMetrics {
+	snapshot := t.opts.Snapshot()
+	c := &collection{start: t.started, now: time.Now()}
+	if t.opts.Load != nil {
+		collectLoad(c, t.opts.Load())
+	}
+	if snapshot != nil {
+		collectHealth(c, snapshot)
+		collectFigures(c, snapshot)
+		collectTimings(c, snapshot)
+		collectWorkers(c, snapshot.Workers)
+	}
+	t.gaps.collect(c)
+	t.collectLosses(c)
+	return c.scope(scopeName + "/state")
+}
+
+func collectLoad(c *collection, load proxy.Load) {
+	c.gauge(definition{"waitscope.in_flight", "{request}", "Inference requests in the proxy."}, float64(load.InFlight.Now))
+	c.gauge(definition{"waitscope.in_flight.peak", "{request}", "Most inference requests in the proxy in the last minute."},
+		float64(load.InFlight.Peak))
+	c.counter(definition{"waitscope.in_flight.time", "s", "Requests in the proxy, summed over time; its rate is their mean number."},
+		c.start, load.InFlight.Integral.Seconds())
+	c.gauge(definition{"waitscope.streams.awaiting_token", "{request}", "Forwarded streams that have had no token yet."},
+		float64(load.AwaitingToken))
+	collectQueue(c, "gate", load.Gate)
+	collectQueue(c, "server", load.Server)
+}
+
+func collectQueue(c *collection, place string, queue *proxy.Level) {
+	if queue == nil {
+		return
+	}
+	where := keyPlace.String(place)
+	c.gauge(definition{"waitscope.queue.depth", "{request}", "Requests waiting, by the proxy's own count."}, float64(queue.Now), where)
+	c.gauge(definition{"waitscope.queue.depth.peak", "{request}", "Most requests waiting in the last minute."}, float64(queue.Peak), where)
+	c.counter(definition{"waitscope.queue.time", "s", "Queue depth summed over time; its rate is the mean depth."},
+		c.start, queue.Integral.Seconds(), where)
+}
+
+func (t *Telemetry) collectLosses(c *collection) {
+	dropped := definition{"waitscope.records.dropped", "{record}", "Records that a sink could not keep."}
+	if t.opts.Dropped != nil {
+		for sink, count := range t.opts.Dropped() {
+			c.counter(dropped, c.start, float64(count), keySink.String(sink))
+		}
+	}
+	if t.backlog != nil {
+		c.counter(dropped, c.start, float64(t.backlog.dropped.Load()), keySink.String("otlp"))
+	}
+	for _, link := range t.links {
+		c.counter(definition{"waitscope.export.failures", "{export}", "Exports that the collector did not take."},
+			c.start, float64(link.failures.Load()), keySignal.String(string(link.target.signal)))
+	}
+}
