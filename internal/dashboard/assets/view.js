@@ -1,0 +1,81 @@
+// The view is everything that decides what the page shows. It lives in the URL, so it can be shared.
+
+import { DAY, HOUR, MINUTE, SECOND } from "./format.js";
+
+/**
+ * @typedef {object} View
+ * @property {string} last the length of a live range, such as 15m
+ * @property {string} from with `to`, a fixed range in RFC 3339
+ * @property {string} to
+ * @property {string} key
+ * @property {string} user
+ * @property {string} model
+ * @property {string} outcome
+ * @property {string} sort
+ * @property {string} align how the waterfall lays its bars: clock or arrival
+ * @property {string} usage what usage is grouped by
+ * @property {string} request the chosen request's id
+ */
+/** @typedef {{from: number, to: number, live: boolean}} Range */
+
+const FIELDS = /** @type {const} */ (["last", "from", "to", "key", "user", "model", "outcome", "sort", "align", "usage", "request"]);
+const UNITS = /** @type {Record<string, number>} */ ({ s: SECOND, m: MINUTE, h: HOUR, d: DAY });
+export const DEFAULT_LAST = "5m";
+export const SHORTEST_RANGE = SECOND;
+export const LONGEST_RANGE = 3650 * DAY;
+
+/** @returns {View} */
+export function currentView() {
+  const query = new URLSearchParams(location.search);
+  return /** @type {View} */ (Object.fromEntries(FIELDS.map((field) => [field, query.get(field) ?? ""])));
+}
+
+/** The address of the current view with some changes. @param {Partial<View>} changes */
+export function href(changes) {
+  const query = new URLSearchParams(Object.entries({ ...currentView(), ...changes }).filter(([, value]) => value));
+  return query.size ? `?${query.toString().replaceAll("%3A", ":")}` : location.pathname;
+}
+
+/** @param {string} address @param {boolean} replace whether to leave no entry for the Back button */
+export function navigate(address, replace = false) {
+  if (replace) history.replaceState(null, "", address);
+  else history.pushState(null, "", address);
+  dispatchEvent(new PopStateEvent("popstate"));
+}
+
+/** @param {Partial<View>} changes */
+export const go = (changes) => navigate(href(changes));
+
+/** @param {View} view @param {number} now @returns {Range} */
+export function rangeOf(view, now) {
+  const from = Date.parse(view.from);
+  const to = Date.parse(view.to);
+  if (from < to) return { from, to, live: false };
+  const [, amount = "5", unit = "m"] = /^([1-9]\d{0,5})([smhd])$/.exec(view.last) ?? [];
+  return { from: now - Math.min(Number(amount) * (UNITS[unit] ?? MINUTE), LONGEST_RANGE), to: now, live: true };
+}
+
+/** @param {number} time */
+export const iso = (time) => new Date(time).toISOString().replace(".000Z", "Z");
+
+/** The changes that fix the view on a range. @param {number} from @param {number} to */
+export function fixed(from, to) {
+  const length = Math.min(Math.max(to - from, SHORTEST_RANGE), LONGEST_RANGE);
+  const middle = (from + to) / 2;
+  const step = length > 20 * SECOND ? SECOND : 10;
+  return { last: "", from: iso(Math.floor((middle - length / 2) / step) * step), to: iso(Math.ceil((middle + length / 2) / step) * step) };
+}
+
+/** The changes that show an interval with some room on both sides. @param {number} from @param {number} to */
+export function around(from, to) {
+  const margin = Math.max((to - from) / 4, SECOND);
+  return fixed(from - margin, to + margin);
+}
+
+/** @param {string} last */
+export const live = (last) => ({ last: last === DEFAULT_LAST ? "" : last, from: "", to: "" });
+
+/** Whether a request passes the view's filters. @param {View} view @param {{key?: string, user?: string, model?: string}} request */
+export function matches(view, request) {
+  return /** @type {const} */ (["key", "user", "model"]).every((field) => !view[field] || view[field] === request[field]);
+}
