@@ -1,0 +1,273 @@
+package scrape
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"net/url"
+	"sync"
+	"time"
+
+	"waitscope/internal/fetch"
+	"waitscope/internal/localproc"
+)
+
+// redetectEvery is how often a server that nothing recognised is looked at afresh.
+const redetectEvery = time.Minute
+
+// target is one server. At most one probe and one scrape of it run at a time, each apart from the other.
+type target struct {
+	options *Options
+	log     *slog.Logger
+	client  *fetch.Client
+	reader  reader
+	fixed   *kind       // nil detects it
+	flowing func() bool // whether it has sent replies since the last call
+
+	mu                sync.Mutex // guards the rest
+	probing, scraping bool
+
+	kind        *kind // nil until known
+	fingerprint string
+	detectedAt  time.Time
+	facts       facts // of the last probe that was answered
+	up          *bool
+	probeErr    error
+	sleeps      bool // it has a sleep timer
+	gone        bool // it stopped listening after it had been seen
+	restarts    int
+
+	last        *reading // nil before the first scrape
+	gaugesUntil time.Time
+	ledger      ledger
+	noLoadRoute bool
+	logged      string // the problem last logged
+}
+
+// newTarget reads the metrics page at metrics, or under server if that is nil.
+func newTarget(options *Options, template reader, server, metrics *url.URL) *target {
+	client := func(address *url.URL) *fetch.Client {
+		key := ""
+		if address.Scheme == options.Upstream.Scheme && address.Hostname() == options.Upstream.Hostname() {
+			key = options.Key
+		}
+		return fetch.New(address, key, options.TLS)
+	}
+	t := &target{options: options, log: options.Log.With("server", server.Host), client: client(server), reader: template}
+	t.flowing = func() bool { return false }
+	t.reader.client = t.client
+	if metrics != nil {
+		t.reader.client, t.reader.fixedPath = client(metrics), metrics.Path != ""
+	}
+	return t
+}
+
+func (t *target) close() {
+	t.client.Close()
+	t.reader.client.Close()
+}
+
+// poll probes the server and then, if that is wanted and harmless, scrapes it.
+func (t *target) poll(ctx context.Context, scrape func() bool) {
+	defer func() {
+		if recover() != nil { // what a server sends must never end the proxy
+			t.log.Error("reading the server's reply failed; please report this")
+		}
+	}()
+	if t.probe(ctx) && scrape() {
+		t.scrape(ctx)
+	}
+	if ctx.Err() == nil {
+		t.logProblem()
+	}
+}
+
+// claim sets one of the target's flags, unless it is set already.
+func (t *target) claim(flag *bool) (release func(), ok bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if *flag {
+		return nil, false
+	}
+	*flag = true
+	return func() {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		*flag = false
+	}, true
+}
+
+// probe finds out what is there, and reports whether scraping it now is harmless.
+func (t *target) probe(ctx context.Context) bool {
+	release, ok := t.claim(&t.probing)
+	if !ok {
+		return false
+	}
+	defer release()
+	ask := &asker{ctx: ctx, client: t.client, replies: map[string]*fetch.Reply{}}
+	of, found := t.identify(ask)
+	flowing := t.flowing()
+	if ask.err != nil {
+		t.probeFailed(ask.err, flowing)
+		return false
+	}
+	if of == &llamaCpp && found.fingerprint() != t.fingerprint && !found.reply.Proxied() {
+		server := localproc.Find(ctx, t.client.Base)
+		found.sleeps = found.sleeps || server != nil && server.SleepTimer
+	}
+	if of == nil || found.loading || of.ruleOut && found.unclear() {
+		t.probeAnswered(of, found)
+		t.probeFailed(t.probeFault(cmp.Or(of, &generic), found), flowing)
+		return false
+	}
+	t.probeAnswered(of, found)
+	return !found.asleep && of.metricsPath != ""
+}
+
+// identify probes as the known kind, and detects again if the answer has changed. It reads without
+// the lock what only probes write.
+func (t *target) identify(ask *asker) (*kind, facts) {
+	if t.fixed != nil {
+		return t.fixed, t.fixed.probe(ask)
+	}
+	if t.kind != nil && t.fingerprint != "" {
+		found := t.kind.probe(ask)
+		if ask.err != nil || found.fingerprint() == t.fingerprint && (found.recognised || time.Since(t.detectedAt) < redetectEvery) {
+			return t.kind, found
+		}
+	}
+	t.detectedAt = time.Now()
+	return detect(ask)
+}
+
+func (t *target) probeFault(of *kind, found facts) error {
+	if found.loading {
+		return found.reply.Fault("the model is still loading; wait for it, then " + likelyFix(&fetch.Reply{}, of, t.options.KeyName, false))
+	}
+	return found.reply.Fault(likelyFix(found.reply, of, t.options.KeyName, t.client.Key == "" && t.options.Key != ""))
+}
+
+func (t *target) probeFailed(err error, flowing bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	// A refused key shows that something is alive.
+	t.up, t.probeErr = new(flowing || fetch.IsRefusal(err)), err
+	if flowing {
+		return
+	}
+	if _, answered := errors.AsType[*fetch.StatusError](err); !answered {
+		t.fingerprint, t.facts.asleep, t.facts.loading = "", false, false
+	}
+	if t.facts.models != nil {
+		t.facts.models = []Model{}
+	}
+	t.gone = t.gone || t.kind != nil && errors.Is(err, fetch.ErrNoListener)
+	if t.kind == nil || t.kind.metricsPath != "" {
+		t.last = &reading{kind: t.shownKind(), err: err}
+	}
+}
+
+func (t *target) probeAnswered(of *kind, found facts) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if of == nil {
+		t.fingerprint, t.facts.asleep, t.facts.loading = "", false, false
+		return
+	}
+	swapped := t.kind != nil && t.kind != of && t.kind != &generic && of != &generic
+	if swapped || t.gone && !t.ledger.hasMarker() {
+		t.restarts++
+		t.ledger.forget()
+	}
+	if t.kind != of {
+		t.log.Info("found the server", "kind", of.name)
+		t.last = nil
+	}
+	if t.kind != of || t.gone {
+		t.sleeps, t.noLoadRoute = false, false
+	}
+	if (found.sleeps || found.asleep) && !t.sleeps {
+		t.sleeps = true
+		t.log.Info("the server has a sleep timer, so it is scraped only while requests flow")
+	}
+	if found.asleep {
+		t.gaugesUntil = time.Time{}
+	}
+	if t.last != nil && t.last.at.IsZero() {
+		t.last = nil // it stood for a failed probe
+	}
+	t.kind, t.facts, t.fingerprint, t.gone = of, found, found.fingerprint(), false
+	t.up, t.probeErr = new(!found.unclear()), nil
+	if found.reply.Refused() || found.unclear() {
+		t.probeErr = t.probeFault(of, found)
+	}
+}
+
+func (t *target) scrape(ctx context.Context) {
+	release, ok := t.claim(&t.scraping)
+	if !ok {
+		return
+	}
+	defer release()
+	t.mu.Lock()
+	of, models, hasLoadRoute := t.kind, t.facts.pages, t.kind.load != nil && !t.noLoadRoute
+	t.mu.Unlock()
+
+	began := time.Now()
+	pages := map[string]reading{}
+	if models == nil {
+		result := t.reader.read(ctx, of, "")
+		hasLoadRoute = hasLoadRoute && of.load(ctx, t.client, &result)
+		pages[""] = result
+	}
+	for _, model := range models {
+		pages[model] = t.reader.read(ctx, of, model)
+	}
+
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.kind != of {
+		return
+	}
+	result, restarted := t.ledger.enter(of, pages)
+	if restarted {
+		t.restarts++
+	}
+	result.took = result.at.Sub(began)
+	t.last, t.noLoadRoute = &result, !hasLoadRoute
+	t.gaugesUntil = result.at.Add(t.options.idleInterval() + staleAfter)
+}
+
+// shownKind prefers what the page gave away to a probe that recognised nothing.
+func (t *target) shownKind() *kind {
+	if t.kind == &generic && t.last != nil && t.last.kind != nil {
+		return t.last.kind
+	}
+	return t.kind
+}
+
+func (t *target) problem() error {
+	if t.last != nil && t.last.err != nil {
+		return t.last.err
+	}
+	return t.probeErr
+}
+
+// logProblem logs each problem once, and its end.
+func (t *target) logProblem() {
+	t.mu.Lock()
+	problem, before := "", t.logged
+	if err := t.problem(); err != nil {
+		problem = err.Error()
+	}
+	t.logged = problem
+	t.mu.Unlock()
+	switch problem {
+	case before:
+	case "":
+		t.log.Info("the server can be read again")
+	default:
+		t.log.Warn("cannot read the server's own figures", "problem", problem)
+	}
+}
