@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net/url"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"waitscope/internal/fetch"
@@ -24,6 +25,7 @@ type target struct {
 	reader  reader
 	fixed   *kind       // nil detects it
 	flowing func() bool // whether it has sent replies since the last call
+	renewed atomic.Bool // a page showed a new process, which may have other flags
 
 	mu                sync.Mutex // guards the rest
 	probing, scraping bool
@@ -112,7 +114,7 @@ func (t *target) probe(ctx context.Context) bool {
 		t.probeFailed(ask.err, flowing)
 		return false
 	}
-	if of == &llamaCpp && found.fingerprint() != t.fingerprint && !found.reply.Proxied() {
+	if of == &llamaCpp && (t.renewed.Swap(false) || found.fingerprint() != t.fingerprint) && !found.reply.Proxied() {
 		server := localproc.Find(ctx, t.client.Base)
 		found.sleeps = found.sleeps || server != nil && server.SleepTimer
 	}
@@ -201,6 +203,8 @@ func (t *target) probeAnswered(of *kind, found facts) {
 	t.up, t.probeErr = new(!found.unclear()), nil
 	if found.reply.Refused() || found.unclear() {
 		t.probeErr = t.probeFault(of, found)
+	} else if !found.recognised && of.metricsPath == "" {
+		t.probeErr = found.reply.Fault("this is no " + string(of.name) + " server; correct --server")
 	}
 }
 
@@ -233,6 +237,7 @@ func (t *target) scrape(ctx context.Context) {
 	result, restarted := t.ledger.enter(of, pages)
 	if restarted {
 		t.restarts++
+		t.renewed.Store(true)
 	}
 	result.took = result.at.Sub(began)
 	t.last, t.noLoadRoute = &result, !hasLoadRoute
