@@ -22,8 +22,10 @@ type Report struct {
 	TPOT      *Percentiles `json:"tpot,omitempty"`      // where the server counted the tokens
 	Abandoned *Percentiles `json:"abandoned,omitempty"` // how long clients waited before leaving with nothing
 
-	Phases []PhaseShare `json:"phases"`       // of the waiting, which is the time before output
-	ByLoad []LoadRow    `json:"ttft_by_load"` // by other requests in flight at arrival
+	Phases []PhaseShare `json:"phases"` // of the waiting, which is the time before output
+	// DecodeMs is the time spent on output, which is not waiting.
+	DecodeMs *float64  `json:"decode_ms,omitempty"`
+	ByLoad   []LoadRow `json:"ttft_by_load"` // by other requests in flight at arrival
 
 	Keys   []Usage `json:"keys"` // most requests first
 	Users  []Usage `json:"users"`

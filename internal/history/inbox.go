@@ -1,0 +1,190 @@
+package history
+
+import (
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"waitscope/proxy"
+	"waitscope/scrape"
+)
+
+const (
+	maxPending     = 32768 // Records that wait for the writer
+	hurryAt        = 4 * blockSize
+	memoryRecords  = 5000
+	memoryRefusals = 500
+	maxSamples     = 7200 // that wait for the writer, or stay in memory
+
+	refusalBurst = 500 // of each kind
+	refusalRate  = 1   // a second
+)
+
+// refusal is a kind of request that costs its sender nothing, so that anyone can make millions.
+// Each kind has its own rate: a scanner's guesses must not hide a real client's 429s.
+type refusal int
+
+const (
+	notRefused refusal = iota
+	refusedKeyless
+	refusedOtherRoute
+	refusedByProxy
+	refusedByServer
+	refusalKinds
+)
+
+func refusalOf(r *proxy.Record) refusal {
+	rejected := r.Outcome == proxy.OutcomeRejected
+	switch {
+	case rejected && duration(r.GateMs) >= gateFloor:
+		return notRefused // it was part of a queue
+	case rejected && r.Key == "":
+		return refusedKeyless
+	case r.Operation == "":
+		return refusedOtherRoute
+	case rejected:
+		return refusedByProxy
+	case r.Outcome == proxy.OutcomeError && r.Status/100 == 4:
+		return refusedByServer
+	}
+	return notRefused
+}
+
+// Losses counts the requests that are missing from a history.
+type Losses struct {
+	Dropped int64 // they could not be written
+	Skipped int64 // refusals beyond the rate that is stored
+}
+
+// batch is what is not in the file yet. Its slices are only ever appended to or cut from the
+// front, so a copy stays valid without a lock.
+type batch struct {
+	served, refused []*proxy.Record
+	samples         []Sample
+	losses          Losses
+}
+
+func (b batch) size() int { return len(b.served) + len(b.refused) }
+
+var errBehind = errors.New("requests ended faster than the disk took them")
+
+// inbox stands between requests and the writer. Without a writer it is the whole history.
+type inbox struct {
+	wake, hurry chan struct{}
+
+	mu      sync.Mutex // guards the rest, and is never held during I/O
+	pending batch
+	rates   [refusalKinds]*rate.Limiter
+	sampler sampler
+	health  Health
+	closed  bool
+}
+
+func newInbox(inMemory bool) *inbox {
+	in := &inbox{wake: make(chan struct{}, 1), hurry: make(chan struct{}, 1), health: Health{InMemory: inMemory}}
+	for kind := range in.rates {
+		in.rates[kind] = rate.NewLimiter(refusalRate, refusalBurst)
+	}
+	return in
+}
+
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+func (in *inbox) add(record *proxy.Record) {
+	kind := refusalOf(record)
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	pending := &in.pending
+	switch {
+	case in.closed:
+		return
+	case kind != notRefused && !in.rates[kind].Allow():
+		in.health.RefusalsSkipped++
+		pending.losses.Skipped++
+	case pending.size() >= maxPending:
+		in.drop(1, errBehind)
+	case kind != notRefused:
+		pending.refused = append(pending.refused, record)
+	default:
+		pending.served = append(pending.served, record)
+	}
+	if in.health.InMemory {
+		pending.served, pending.refused = newest(pending.served, memoryRecords), newest(pending.refused, memoryRefusals)
+	} else if pending.size() == hurryAt {
+		signal(in.hurry)
+	}
+	signal(in.wake)
+}
+
+func newest[T any](items []T, most int) []T { return items[max(0, len(items)-most):] }
+
+func (in *inbox) addSnapshot(instance string, snapshot *scrape.Snapshot) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if sample, ok := in.sampler.take(instance, snapshot); ok && !in.closed {
+		in.pending.samples = newest(append(in.pending.samples, sample), maxSamples)
+	}
+	signal(in.wake)
+}
+
+// peek leaves the batch in place, so that queries see a Record from the moment it is added.
+func (in *inbox) peek() batch {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return in.pending
+}
+
+// settle removes a batch that was written, or that failed for the given cause.
+func (in *inbox) settle(done batch, failure error) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	pending := &in.pending
+	pending.served = slices.Clone(pending.served[len(done.served):])
+	pending.refused = slices.Clone(pending.refused[len(done.refused):])
+	pending.samples = slices.Clone(pending.samples[len(done.samples):])
+	in.health.Failing = failure != nil
+	if failure != nil {
+		in.drop(done.size(), failure)
+		return
+	}
+	pending.losses.Dropped -= done.losses.Dropped
+	pending.losses.Skipped -= done.losses.Skipped
+	if pending.size() >= hurryAt {
+		signal(in.hurry)
+	}
+}
+
+func (in *inbox) drop(records int, cause error) {
+	in.pending.losses.Dropped += int64(records)
+	in.health.Dropped += int64(records)
+	in.health.LastCause, in.health.LastFailure = cause.Error(), time.Now().UTC()
+}
+
+func (in *inbox) dropOne(cause error) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.drop(1, cause)
+}
+
+func (in *inbox) noteSetAside(path string) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.health.SetAside = path
+}
+
+// close reports whether the inbox was open.
+func (in *inbox) close() bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	wasOpen := !in.closed
+	in.closed = true
+	return wasOpen
+}

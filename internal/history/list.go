@@ -1,0 +1,235 @@
+package history
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"slices"
+	"strings"
+	"time"
+
+	"waitscope/proxy"
+)
+
+// Filter chooses finished requests. Zero fields choose all. Names match whole, in any letter case.
+type Filter struct {
+	Range                           // of arrival
+	Overlapping                bool // also those that arrived before the Range and ended in or after it
+	Instance, Key, User, Model string
+	Outcome                    proxy.Outcome
+	Abandoned                  bool
+	MinWait                    time.Duration // TTFT, or without one the time before any output
+	MinE2E                     time.Duration
+	Slowest                    bool   // longest wait first, not newest first
+	Limit                      int    // 100 if zero, MaxPage at most
+	Cursor                     string // a Page's Next
+}
+
+// MaxPage is the most requests in a Page.
+const MaxPage = 1000
+
+// Page is one page of a list.
+type Page struct {
+	Requests []proxy.Record `json:"requests"`
+	Next     string         `json:"next,omitempty"` // empty on the last page
+}
+
+func (f *Filter) matches(d *Digest, span Span) bool {
+	named := func(want, name string) bool { return want == "" || strings.EqualFold(want, name) }
+	return d.Arrival < span.End && (d.Arrival >= span.Start || f.Overlapping && d.End() >= span.Start) &&
+		named(f.Key, d.Key) && named(f.User, d.User) && named(f.Model, d.Model) && named(f.Instance, d.Instance) &&
+		named(string(f.Outcome), string(d.Outcome)) && (!f.Abandoned || d.Is(Abandoned)) &&
+		d.E2E >= f.MinE2E && (f.MinWait <= 0 || d.Wait() >= f.MinWait)
+}
+
+// rank is a request's position in a list. A cursor is the rank at which a page ended.
+type rank struct {
+	Wait    time.Duration `json:"w,omitempty"`
+	Arrival int64         `json:"t"`
+	ID      string        `json:"i"`
+}
+
+// compare is negative if r is listed first.
+func (r rank) compare(other rank) int {
+	if order := cmp.Or(cmp.Compare(other.Wait, r.Wait), cmp.Compare(other.Arrival, r.Arrival)); order != 0 {
+		return order
+	}
+	return strings.Compare(other.ID, r.ID)
+}
+
+func (r rank) cursor() string {
+	text, _ := json.Marshal(r) // numbers and a string cannot fail
+	return base64.RawURLEncoding.EncodeToString(text)
+}
+
+func parseCursor(cursor string) (*rank, error) {
+	if cursor == "" {
+		return nil, nil
+	}
+	var after rank
+	text, err := base64.RawURLEncoding.DecodeString(cursor)
+	if err != nil || json.Unmarshal(text, &after) != nil {
+		return nil, ErrBadCursor
+	}
+	return &after, nil
+}
+
+type ranked struct {
+	rank
+	place place
+}
+
+// shortlist keeps the first few of the requests that it is offered.
+type shortlist struct {
+	most  int
+	items []ranked
+	worst *rank // set once it is full
+}
+
+func (l *shortlist) offer(item ranked) {
+	if l.worst != nil && item.compare(*l.worst) >= 0 {
+		return
+	}
+	if l.items = append(l.items, item); len(l.items) >= 4*l.most {
+		l.trim()
+	}
+}
+
+func (l *shortlist) trim() {
+	slices.SortFunc(l.items, func(a, b ranked) int { return a.compare(b.rank) })
+	l.items = slices.CompactFunc(l.items, func(a, b ranked) bool { return a.rank == b.rank })
+	if len(l.items) >= l.most {
+		l.items = l.items[:l.most]
+		l.worst = new(l.items[l.most-1].rank)
+	}
+}
+
+// List returns the requests that the filter chooses, newest first.
+func (s *Store) List(ctx context.Context, filter Filter) (page Page, err error) {
+	after, err := parseCursor(filter.Cursor)
+	if err != nil {
+		return Page{}, err
+	}
+	limit := min(cmp.Or(max(0, filter.Limit), 100), MaxPage)
+	err = s.Read(ctx, nil, func(view *View) error {
+		items, err := view.choose(&filter, after, limit+1)
+		if err != nil {
+			return err
+		}
+		if len(items) > limit {
+			items, page.Next = items[:limit], items[limit-1].cursor()
+		}
+		places := make([]place, len(items))
+		for i, item := range items {
+			places[i] = item.place
+		}
+		page.Requests, err = view.records(places)
+		return err
+	})
+	return page, err
+}
+
+func (v *View) newestBlocks(span Span) ([]blockInfo, error) {
+	blocks, err := v.blocks(span)
+	slices.SortFunc(blocks, func(a, b blockInfo) int { return cmp.Compare(b.last, a.last) })
+	return blocks, err
+}
+
+func (v *View) choose(filter *Filter, after *rank, most int) ([]ranked, error) {
+	span := filter.Span()
+	if after != nil && !filter.Slowest && after.Arrival < span.End {
+		span.End = after.Arrival + 1
+	}
+	blocks, err := v.newestBlocks(span)
+	if err != nil {
+		return nil, err
+	}
+	list := shortlist{most: most}
+	var packed []byte
+	for _, block := range blocks {
+		if !filter.Slowest && list.worst != nil && block.last < list.worst.Arrival {
+			break
+		}
+		if packed, err = v.packedDigests(block.id, packed); err != nil {
+			return nil, err
+		}
+		err = eachDigest(block.id, packed, func(r *digestReader) {
+			if !filter.matches(&r.Digest, span) {
+				return
+			}
+			item := ranked{rank{Arrival: r.Arrival, ID: r.ID}, r.place()}
+			if filter.Slowest {
+				item.Wait = r.Wait()
+			}
+			if after == nil || item.compare(*after) > 0 {
+				list.offer(item)
+			}
+		})
+		if err != nil {
+			return nil, err
+		}
+		if list.worst == nil && len(list.items) >= most {
+			list.trim()
+		}
+	}
+	list.trim()
+	return list.items, nil
+}
+
+func eachDigest(block int64, packed []byte, visit func(*digestReader)) error {
+	reader, err := readDigests(block, packed)
+	if err != nil {
+		return err
+	}
+	for reader.next() {
+		visit(reader)
+	}
+	return reader.table.err
+}
+
+// Get returns the finished request with this id, or ErrNotFound. Of several it returns a newer one.
+func (s *Store) Get(ctx context.Context, id string) (record proxy.Record, err error) {
+	err = s.Read(ctx, nil, func(view *View) error {
+		found, err := view.find(id)
+		if err != nil {
+			return err
+		}
+		records, err := view.records([]place{found})
+		if err == nil {
+			record = records[0]
+		}
+		return err
+	})
+	return record, err
+}
+
+// find searches the blocks' bytes. An index of ids would cost every Record a write to a random page.
+func (v *View) find(id string) (place, error) {
+	blocks, err := v.newestBlocks(Range{}.Span())
+	if err != nil {
+		return place{}, err
+	}
+	var packed []byte
+	for _, block := range blocks {
+		if packed, err = v.packedDigests(block.id, packed); err != nil {
+			return place{}, err
+		}
+		if id == "" || !bytes.Contains(packed, []byte(id)) {
+			continue
+		}
+		var found *place
+		err := eachDigest(block.id, packed, func(r *digestReader) {
+			if r.ID == id {
+				found = new(r.place())
+			}
+		})
+		if err != nil {
+			return place{}, err
+		} else if found != nil {
+			return *found, nil
+		}
+	}
+	return place{}, ErrNotFound
+}

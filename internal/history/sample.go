@@ -1,0 +1,93 @@
+package history
+
+import (
+	"math"
+
+	"waitscope/scrape"
+)
+
+// Sample is what the history keeps of a scrape. A figure that the server lacks is Unknown.
+type Sample struct {
+	Instance         string
+	Time             int64 // Unix nanoseconds, in whole milliseconds
+	Running, Waiting float64
+	KVCacheUsage     float64
+	Retractions      float64 // since the scrape before
+}
+
+const (
+	sampleColumns = 5
+	millisecond   = int64(1e6)
+)
+
+// sampler turns Snapshots into Samples.
+type sampler struct {
+	last        int64
+	retractions *scrape.Total
+}
+
+// take returns false for a Snapshot that has no new figures.
+func (s *sampler) take(instance string, snapshot *scrape.Snapshot) (Sample, bool) {
+	figures := snapshot.Figures
+	at := unixNano(snapshot.ScrapedAt) / millisecond * millisecond
+	if at == 0 || at == s.last {
+		return Sample{}, false
+	}
+	sample := Sample{
+		Instance: instance, Time: at, Running: gauge(figures.Running), Waiting: gauge(figures.Waiting),
+		KVCacheUsage: gauge(figures.KVCacheUsage), Retractions: Unknown,
+	}
+	if now, before := figures.Retractions, s.retractions; now != nil {
+		if before != nil {
+			growth := now.Value // all of it, after a reset
+			if now.Start.Equal(before.Start) {
+				growth -= before.Value
+			}
+			sample.Retractions = gauge(&growth)
+		}
+		s.retractions = now
+	}
+	s.last = at
+	return sample, max(sample.Running, sample.Waiting, sample.KVCacheUsage, sample.Retractions) >= 0
+}
+
+func gauge(value *float64) float64 {
+	if value == nil || !(*value >= 0 && *value < 1e12) {
+		return Unknown
+	}
+	return *value
+}
+
+// packSamples encodes one instance's Samples, which are in order, with figures in thousandths.
+func packSamples(samples []Sample) []byte {
+	thousandths := func(value float64) int64 { return max(Unknown, int64(math.Round(value*1000))) }
+	numbers := make([]int64, 0, len(samples)*sampleColumns)
+	var previous int64
+	for _, s := range samples {
+		numbers = append(numbers, (s.Time-previous)/millisecond,
+			thousandths(s.Running), thousandths(s.Waiting), thousandths(s.KVCacheUsage), thousandths(s.Retractions))
+		previous = s.Time
+	}
+	return packTable([]string{samples[0].Instance}, sampleColumns, numbers)
+}
+
+func unpackSamples(packed []byte, visit func(*Sample)) error {
+	table, err := readTable(packed)
+	if err != nil {
+		return err
+	}
+	figure := func(thousandths int64) float64 {
+		if thousandths < 0 {
+			return Unknown
+		}
+		return float64(thousandths) / 1000
+	}
+	sample := Sample{Instance: table.text(0)}
+	var n [sampleColumns]int64
+	for table.next(n[:]) {
+		sample.Time += n[0] * millisecond
+		sample.Running, sample.Waiting, sample.KVCacheUsage, sample.Retractions = figure(n[1]), figure(n[2]), figure(n[3]), figure(n[4])
+		visit(&sample)
+	}
+	return table.err
+}

@@ -1,0 +1,207 @@
+package history
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"waitscope/proxy"
+)
+
+const maxBuckets = 2000
+
+// TimelineQuery asks for a Timeline.
+type TimelineQuery struct {
+	Range             // an open end is the history's
+	Buckets    int    // 300 if zero, 2000 at most
+	Instance   string // empty for all
+	Unfinished []proxy.Record
+}
+
+// Timeline is waits, queue depth and scraped gauges on one time axis. Bucket i of each series
+// starts at From + i × BucketMs, holds the peak, and is nil where the figure is not known. With
+// several instances it is the highest of theirs, never the sum.
+type Timeline struct {
+	Range
+	BucketMs  float64  `json:"bucket_ms"`
+	Instances []string `json:"instances"` // all that are in the range, whichever was asked for
+	Requests  int      `json:"requests"`  // that arrived in the range
+	Dots      []Dot    `json:"dots"`      // oldest first
+	Thinned   bool     `json:"thinned"`   // some dots are left out, but never a bucket's slowest
+
+	Queue          []*float64 `json:"queue"`           // waiting in the server, by the requests' own intervals
+	QueueEstimated bool       `json:"queue_estimated"` // some of those intervals are estimates
+	Gate           []*float64 `json:"gate"`            // waiting at the gate; all nil without a gate
+	ServerRunning  []*float64 `json:"server_running"`  // scraped
+	ServerWaiting  []*float64 `json:"server_waiting"`
+}
+
+// Timeline returns the range on one time axis.
+func (s *Store) Timeline(ctx context.Context, query TimelineQuery) (timeline Timeline, err error) {
+	err = s.Read(ctx, query.Unfinished, func(view *View) error {
+		span, err := view.closed(query.Range)
+		if err != nil {
+			return err
+		}
+		plot := newPlot(span, min(cmp.Or(max(0, query.Buckets), 300), maxBuckets), query.Instance)
+		if err := view.Digests(span, plot.addRequest); err != nil {
+			return err
+		}
+		if err := view.Samples(span, plot.addSample); err != nil {
+			return err
+		}
+		timeline = plot.finish()
+		return nil
+	})
+	return timeline, err
+}
+
+// closed gives a range's open ends those of the history, or of the last minute if that is empty.
+func (v *View) closed(r Range) (Span, error) {
+	if r.From.IsZero() || r.To.IsZero() {
+		extent, err := v.extent()
+		if err != nil {
+			return Span{}, err
+		}
+		r.To = cmp.Or(r.To, extent.To, time.Now())
+		r.From = cmp.Or(r.From, extent.From, r.To.Add(-time.Minute))
+	}
+	span := r.Span()
+	span.End = max(span.Start, span.End)
+	return span, nil
+}
+
+// axis cuts a span into buckets.
+type axis struct {
+	Span
+	width   int64
+	buckets int
+}
+
+func (a axis) bucket(at int64) int {
+	return int(min(max(0, at-a.Start)/a.width, int64(a.buckets-1)))
+}
+
+// peaks is a series with the highest value in each bucket.
+type peaks []float64
+
+func (a axis) newPeaks(value float64) peaks { return slices.Repeat(peaks{value}, a.buckets) }
+
+func (p peaks) series() []*float64 {
+	series := make([]*float64, len(p))
+	for i := range p {
+		if p[i] != Unknown {
+			series[i] = &p[i]
+		}
+	}
+	return series
+}
+
+// depth is one instance's count of waiting requests in one place.
+type depth struct {
+	peaks peaks // shared between instances
+	count int
+	since int64
+}
+
+type plot struct {
+	axis
+	timeline Timeline
+	only     string
+	depths   map[string]*[2]depth // at the gate and in the server, by instance
+	sweep    Sweep[*depth]
+	dots     dots
+
+	gate, queue, running, waiting peaks
+	gated, queueKnown             bool
+	queueUnknown                  []int // the change, at each bucket, in how many requests might be queued
+}
+
+func newPlot(span Span, buckets int, only string) *plot {
+	a := axis{Span: span, width: (int64(span.Length())-1)/int64(buckets) + 1, buckets: buckets}
+	a.width = max(1, a.width)
+	p := &plot{
+		axis: a, only: only, depths: map[string]*[2]depth{}, dots: dots{coarseness: 1 + buckets/500},
+		gate: a.newPeaks(0), queue: a.newPeaks(0), running: a.newPeaks(Unknown), waiting: a.newPeaks(Unknown),
+		queueUnknown: make([]int, buckets+1),
+	}
+	p.sweep = Sweep[*depth]{Within: span, Visit: p.changeDepth}
+	return p
+}
+
+// instance notes that it has something in the range, and returns nil if it is not wanted.
+func (p *plot) instance(name string) *[2]depth {
+	depths, seen := p.depths[name]
+	if !seen {
+		if p.only == "" || p.only == name {
+			depths = &[2]depth{{peaks: p.gate}, {peaks: p.queue}}
+		}
+		p.depths[name] = depths
+	}
+	return depths
+}
+
+func (p *plot) addRequest(d *Digest) {
+	if !d.Is(Inference) {
+		return
+	}
+	depths := p.instance(d.Instance)
+	if depths == nil {
+		return
+	}
+	p.sweep.Advance(d.Arrival)
+	queued := d.InQueue()
+	p.sweep.Add(d.AtGate(), &depths[0])
+	p.sweep.Add(queued, &depths[1])
+	p.gated = p.gated || d.Gate != Unknown
+	p.queueKnown = p.queueKnown || d.Queue != Unknown
+	if queued.Length() > 0 && d.Is(QueueEstimated) {
+		p.timeline.QueueEstimated = true
+	}
+	if d.QueueUnknown() {
+		p.queueUnknown[p.bucket(d.Forwarded())]++
+		p.queueUnknown[p.bucket(max(d.Forwarded(), d.End()-int64(max(0, d.Decode))))+1]--
+	}
+	if d.Arrival >= p.Start && d.Outcome != proxy.OutcomeRejected {
+		p.timeline.Requests++
+		p.dots.add(d, p.bucket(d.Arrival))
+	}
+}
+
+func (p *plot) changeDepth(at int64, change int, d *depth) {
+	if d.count > 0 && at > d.since {
+		for i, last := p.bucket(d.since), p.bucket(at-1); i <= last; i++ {
+			d.peaks[i] = max(d.peaks[i], float64(d.count))
+		}
+	}
+	d.count, d.since = d.count+change, at
+}
+
+func (p *plot) addSample(s *Sample) {
+	if p.instance(s.Instance) != nil {
+		i := p.bucket(s.Time)
+		p.running[i], p.waiting[i] = max(p.running[i], s.Running), max(p.waiting[i], s.Waiting)
+	}
+}
+
+func (p *plot) finish() Timeline {
+	p.sweep.Advance(p.End)
+	unknown := 0
+	neverKnown := !p.queueKnown && p.timeline.Requests > 0
+	for i := range p.buckets {
+		if unknown += p.queueUnknown[i]; neverKnown || unknown > 0 && p.queue[i] == 0 {
+			p.queue[i] = Unknown
+		}
+		if !p.gated {
+			p.gate[i] = Unknown
+		}
+	}
+	t := p.timeline
+	t.Range, t.BucketMs = p.Range(), Milliseconds(time.Duration(p.width))
+	t.Instances = append([]string{}, slices.Sorted(maps.Keys(p.depths))...)
+	t.Dots, t.Thinned = p.dots.finish()
+	t.Queue, t.Gate, t.ServerRunning, t.ServerWaiting = p.queue.series(), p.gate.series(), p.running.series(), p.waiting.series()
+	return t
+}

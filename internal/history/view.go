@@ -1,0 +1,176 @@
+package history
+
+import (
+	"context"
+	"errors"
+	"math"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/ncruces/go-sqlite3"
+
+	"waitscope/proxy"
+)
+
+// View is the history at one moment.
+type View struct {
+	db      *database // nil without a file
+	pending batch
+	loose   []*entry // the Records that are in no block, in order of arrival
+}
+
+// Read calls read with a View that also holds the given unfinished requests.
+func (s *Store) Read(ctx context.Context, unfinished []proxy.Record, read func(*View) error) error {
+	// The inbox is looked at before the file, so a Record on its way is seen twice and never missed.
+	pending := s.inbox.peek()
+	return s.withFile(ctx, func(db *database) error {
+		view := &View{db: db, pending: pending}
+		if err := view.gatherLoose(unfinished); err != nil {
+			return err
+		}
+		return read(view)
+	})
+}
+
+// withFile opens the file for one query, so that an idle proxy holds no reader's memory.
+func (s *Store) withFile(ctx context.Context, read func(*database) error) (err error) {
+	select {
+	case s.readers <- struct{}{}:
+		defer func() { <-s.readers }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	if s.path == "" {
+		return read(nil)
+	}
+	file, _ := os.Stat(s.path) // nil if it is missing, and then it is not damaged either
+	defer func() { err = s.explain(ctx, file, err) }()
+	defer survive(&err)
+	db, err := openToRead(s.path)
+	if err != nil {
+		return err
+	}
+	if db != nil {
+		defer db.close()
+		db.conn.SetInterrupt(ctx)
+	}
+	return read(db)
+}
+
+func (s *Store) explain(ctx context.Context, file os.FileInfo, err error) error {
+	switch {
+	case err == nil, errors.Is(err, ErrNotFound):
+		return err
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case isDamage(err) && s.writer != nil:
+		select {
+		case s.writer.damaged <- file:
+		default:
+		}
+	}
+	return explain(s.path, err)
+}
+
+func (v *View) query(sql string, args []any, visit func(*sqlite3.Stmt) error) error {
+	if v.db == nil {
+		return nil
+	}
+	return v.db.query(sql, args, visit)
+}
+
+func (v *View) gatherLoose(unfinished []proxy.Record) error {
+	err := v.query(`SELECT record FROM recent`, nil, func(row *sqlite3.Stmt) error {
+		recent, err := parseEntry(row.ColumnRawText(0))
+		if err == nil {
+			recent.line = nil // the row's bytes do not last
+			v.loose = append(v.loose, recent)
+		}
+		return err
+	})
+	for _, record := range slices.Concat(v.pending.served, v.pending.refused) {
+		v.loose = append(v.loose, entryOf(record))
+	}
+	for i := range unfinished {
+		v.loose = append(v.loose, entryOf(&unfinished[i]))
+	}
+	sortEntries(v.loose) // stable, so that a finished request comes before its unfinished self
+	v.loose = slices.CompactFunc(v.loose, func(a, b *entry) bool { return compareArrival(&a.Digest, &b.Digest) == 0 })
+	return err
+}
+
+// Samples visits the Samples in the span, in order for each instance. The pointer does not last.
+func (v *View) Samples(span Span, visit func(*Sample)) error {
+	// Pending ones may have reached the file by now, and are taken from one place only.
+	firstPending := Sample{Time: math.MaxInt64}
+	if len(v.pending.samples) > 0 {
+		firstPending = v.pending.samples[0]
+	}
+	err := v.query(`SELECT samples FROM samples WHERE last >= ? AND first < ? ORDER BY last`, []any{span.Start, span.End},
+		func(row *sqlite3.Stmt) error {
+			return unpackSamples(row.ColumnRawBlob(0), func(sample *Sample) {
+				if span.Contains(sample.Time) && (sample.Time < firstPending.Time || sample.Instance != firstPending.Instance) {
+					visit(sample)
+				}
+			})
+		})
+	for _, sample := range v.pending.samples {
+		if span.Contains(sample.Time) {
+			visit(&sample)
+		}
+	}
+	return err
+}
+
+// Losses returns what the history is known to lack in the span. A loss counts in the minute when
+// the file could be told of it.
+func (v *View) Losses(span Span) (Losses, error) {
+	var losses Losses
+	if span.End > time.Now().Add(-time.Minute).UnixNano() {
+		losses = v.pending.losses
+	}
+	err := v.query(`SELECT sum(dropped), sum(skipped) FROM losses WHERE minute > ? AND minute < ?`,
+		[]any{span.Start - int64(time.Minute), span.End}, func(row *sqlite3.Stmt) error {
+			losses.Dropped += row.ColumnInt64(0)
+			losses.Skipped += row.ColumnInt64(1)
+			return nil
+		})
+	return losses, err
+}
+
+// Extent is how much a history holds.
+type Extent struct {
+	Range         // from the first arrival to the last end; zero when empty
+	Records int64 `json:"records"`
+	Bytes   int64 `json:"bytes"`
+}
+
+// Extent returns how much is stored.
+func (s *Store) Extent(ctx context.Context) (extent Extent, err error) {
+	err = s.Read(ctx, nil, func(view *View) error {
+		extent, err = view.extent()
+		return err
+	})
+	return extent, err
+}
+
+func (v *View) extent() (Extent, error) {
+	blocks, err := v.blocks(Range{}.Span())
+	if err != nil {
+		return Extent{}, err
+	}
+	var extent Extent
+	all := Span{Start: math.MaxInt64}
+	for _, block := range blocks {
+		extent.Records += block.count
+		all = Span{Start: min(all.Start, block.first), End: max(all.End, block.ended+1)}
+	}
+	if extent.Records > 0 {
+		extent.Range = all.Range()
+	}
+	if v.db != nil {
+		extent.Bytes, _, err = v.db.size()
+	}
+	return extent, err
+}
