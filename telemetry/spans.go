@@ -116,6 +116,6 @@ func (chosenIDs) NewSpanID(ctx context.Context, _ trace.TraceID) (id trace.SpanI
 	if span, chosen := ctx.Value(chosenIDs{}).(proxy.Span); chosen {
 		return span.ID
 	}
-	binary.BigEndian.PutUint64(id[:], rand.Uint64()|1) //nolint:gosec // An id is no secret; it must only not be zero.
+	binary.BigEndian.PutUint64(id[:], rand.Uint64()|1) // an id must not be zero
 	return id
 }

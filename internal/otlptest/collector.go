@@ -1,0 +1,168 @@
+// Package otlptest is an OTLP collector for tests, which can be absent, hang or refuse a signal.
+package otlptest
+
+import (
+	"context"
+	"io"
+	"net"
+	"net/http"
+	"path"
+	"strings"
+	"sync"
+
+	logs "go.opentelemetry.io/proto/otlp/collector/logs/v1"
+	metrics "go.opentelemetry.io/proto/otlp/collector/metrics/v1"
+	traces "go.opentelemetry.io/proto/otlp/collector/trace/v1"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+)
+
+// Mode is how a Collector treats what it is sent.
+type Mode int
+
+// The modes of a Collector.
+const (
+	Accept      Mode = iota
+	Hang             // never answer
+	MetricsOnly      // answer spans and logs as a collector without those pipelines does
+	Discard          // accept, and keep only the newest export of metrics
+)
+
+// Collector speaks gRPC and HTTP on one loopback address.
+type Collector struct {
+	Address string
+
+	mu       sync.Mutex
+	server   *http.Server
+	mode     Mode
+	attempts map[string]int
+	header   http.Header
+	received []proto.Message
+}
+
+// Start listens on a free port, or after Stop on the same one again.
+func (c *Collector) Start() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.Address == "" {
+		c.Address, c.attempts = "127.0.0.1:0", map[string]int{}
+	}
+	listener, err := net.Listen("tcp", c.Address)
+	if err != nil {
+		return err
+	}
+	c.Address = listener.Addr().String()
+
+	rpc := grpc.NewServer()
+	metrics.RegisterMetricsServiceServer(rpc, metricsService{c: c})
+	traces.RegisterTraceServiceServer(rpc, traceService{c: c})
+	logs.RegisterLogsServiceServer(rpc, logsService{c: c})
+	server := &http.Server{Protocols: new(http.Protocols), Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		c.mu.Lock()
+		c.header = r.Header.Clone()
+		c.mu.Unlock()
+		if strings.HasPrefix(r.Header.Get("Content-Type"), "application/grpc") {
+			rpc.ServeHTTP(w, r)
+		} else {
+			c.serveHTTP(w, r)
+		}
+	})}
+	server.Protocols.SetHTTP1(true)
+	server.Protocols.SetUnencryptedHTTP2(true)
+	c.server = server
+	go func() { _ = server.Serve(listener) }()
+	return nil
+}
+
+// Stop closes the port and every connection. What was received stays.
+func (c *Collector) Stop() {
+	c.mu.Lock()
+	server := c.server
+	c.mu.Unlock()
+	server.Close()
+}
+
+// SetMode applies to exports that arrive from now on.
+func (c *Collector) SetMode(mode Mode) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.mode = mode
+}
+
+// Attempts counts the exports of "metrics", "traces" or "logs", accepted or not.
+func (c *Collector) Attempts(signal string) int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.attempts[signal]
+}
+
+// Header returns the headers of the latest export.
+func (c *Collector) Header() http.Header {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.header
+}
+
+func (c *Collector) serveHTTP(w http.ResponseWriter, r *http.Request) {
+	message := map[string]proto.Message{
+		"/v1/metrics": &metrics.ExportMetricsServiceRequest{},
+		"/v1/traces":  &traces.ExportTraceServiceRequest{},
+		"/v1/logs":    &logs.ExportLogsServiceRequest{},
+	}[r.URL.Path]
+	body, err := io.ReadAll(r.Body)
+	switch {
+	case message != nil && (err != nil || proto.Unmarshal(body, message) != nil):
+		w.WriteHeader(http.StatusBadRequest)
+	case message == nil || c.take(r.Context(), path.Base(r.URL.Path), message) != nil:
+		http.NotFound(w, r)
+	}
+}
+
+func (c *Collector) take(ctx context.Context, signal string, message proto.Message) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.attempts[signal]++
+	switch {
+	case c.mode == Hang:
+		c.mu.Unlock()
+		<-ctx.Done()
+		c.mu.Lock()
+		return ctx.Err()
+	case c.mode == MetricsOnly && signal != "metrics":
+		return status.Error(codes.Unimplemented, "unknown service")
+	case c.mode != Discard:
+		c.received = append(c.received, message)
+	case signal == "metrics":
+		c.received = []proto.Message{message}
+	}
+	return nil
+}
+
+type metricsService struct {
+	metrics.UnimplementedMetricsServiceServer
+	c *Collector
+}
+
+func (s metricsService) Export(ctx context.Context, r *metrics.ExportMetricsServiceRequest) (*metrics.ExportMetricsServiceResponse, error) {
+	return &metrics.ExportMetricsServiceResponse{}, s.c.take(ctx, "metrics", r)
+}
+
+type traceService struct {
+	traces.UnimplementedTraceServiceServer
+	c *Collector
+}
+
+func (s traceService) Export(ctx context.Context, r *traces.ExportTraceServiceRequest) (*traces.ExportTraceServiceResponse, error) {
+	return &traces.ExportTraceServiceResponse{}, s.c.take(ctx, "traces", r)
+}
+
+type logsService struct {
+	logs.UnimplementedLogsServiceServer
+	c *Collector
+}
+
+func (s logsService) Export(ctx context.Context, r *logs.ExportLogsServiceRequest) (*logs.ExportLogsServiceResponse, error) {
+	return &logs.ExportLogsServiceResponse{}, s.c.take(ctx, "logs", r)
+}

@@ -1,0 +1,238 @@
+package telemetry
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
+
+	"waitscope/internal/otlptest"
+	"waitscope/proxy"
+	"waitscope/scrape"
+)
+
+const genAILabels = `{gen_ai_operation_name="chat",gen_ai_provider_name="sglang",gen_ai_request_model="tiny",server_address="127.0.0.1",server_port="8080"}`
+
+func TestThePageShowsRequestsStateAndTheServersFamilies(t *testing.T) {
+	telemetry := start(t, withEverything(Options{}))
+	telemetry.Record(streamed())
+	telemetry.Record(abandoned())
+	got := page(telemetry, "")
+	wantLines(t, got,
+		"gen_ai_server_request_duration_seconds_sum"+genAILabels+" 3",
+		"gen_ai_server_time_to_first_token_seconds_sum"+genAILabels+" 2.5",
+		"gen_ai_server_time_per_output_token_seconds_sum"+genAILabels+" 0.25",
+		`http_server_request_duration_seconds_sum{http_request_method="POST",http_response_status_code="200",http_route="/v1/chat/completions",url_scheme="http"} 3`,
+		`waitscope_requests_total{gen_ai_request_model="tiny",waitscope_key="ann",waitscope_outcome="ok"} 1`,
+		`waitscope_requests_total{error_type="cancelled",gen_ai_request_model="tiny",waitscope_key="ann",waitscope_outcome="cancelled"} 1`,
+		`waitscope_tokens_total{gen_ai_request_model="tiny",gen_ai_token_type="input",waitscope_key="ann",waitscope_tokens_source="server"} 10`,
+		`waitscope_tokens_cached_total{gen_ai_request_model="tiny",waitscope_key="ann"} 4`,
+		`waitscope_request_phase_duration_seconds_sum{gen_ai_request_model="tiny",waitscope_phase="queue",waitscope_queue_source="derived"} 2`,
+		`waitscope_request_phase_duration_seconds_sum{gen_ai_request_model="tiny",waitscope_phase="prefill"} 0.5`,
+		`waitscope_ttft_by_in_flight_seconds_sum{gen_ai_request_model="tiny",waitscope_in_flight_at_arrival="2-3"} 2.5`,
+		`waitscope_request_abandoned_wait_seconds_sum{gen_ai_request_model="tiny",waitscope_phase="queue"} 45`,
+		`waitscope_token_gap_seconds_bucket{gen_ai_request_model="tiny",le="0.15"} 1`,
+		`waitscope_token_gap_seconds_sum{gen_ai_request_model="tiny"} 0.5`,
+		`waitscope_in_flight_peak 4`,
+		`waitscope_queue_time_seconds_total{waitscope_place="server"} 1.5`,
+		`waitscope_server_up 1`,
+		`waitscope_server_requests_waiting 5`,
+		`waitscope_server_queue_duration_seconds_sum 3`,
+		`waitscope_records_dropped_total{waitscope_sink="history"} 2`,
+		`x:running_count{le="+Inf",model_name="a \"b\"\n"} 3`,
+		`x_request_count 9`,
+		`x:wait_bucket{le="1"} 3`, `x:wait_bucket{le="+Inf"} 6`,
+		`x_skipped{quantile="0.5"} 4`,
+	)
+	parser := expfmt.NewTextParser(model.LegacyValidation)
+	if _, err := parser.TextToMetricFamilies(strings.NewReader(got)); err != nil {
+		t.Error(err)
+	}
+	if strings.Contains(got, `"bo"`) || strings.Contains(got, `waitscope_place="gate"`) {
+		t.Error("the page names a user, or a gate that does not exist")
+	}
+}
+
+func TestWhatIsUnknownIsAbsent(t *testing.T) {
+	telemetry := start(t, Options{Snapshot: func() *scrape.Snapshot { return &scrape.Snapshot{Kind: scrape.KindAuto} }})
+	telemetry.Record(abandoned())
+	got := page(telemetry, "")
+	for _, name := range []string{
+		"waitscope_server_up", "waitscope_server_requests", "waitscope_server_slots", "waitscope_scrape", "waitscope_tokens",
+		"waitscope_token_gap", "gen_ai_server_time", "waitscope_request_phase",
+	} {
+		if found := grep(got, name); found != "" {
+			t.Errorf("the page has %s", found)
+		}
+	}
+}
+
+func TestEstimatesAndCountedTokensStayMarked(t *testing.T) {
+	telemetry := start(t, Options{})
+	r := streamed()
+	r.QueueSource, r.TokensSource = proxy.SourceEstimated, proxy.SourceCounted
+	telemetry.Record(r)
+	got := page(telemetry, "")
+	wantLines(t, got,
+		`waitscope_request_phase_duration_seconds_sum{gen_ai_request_model="tiny",waitscope_phase="queue",waitscope_queue_source="estimated"} 2`,
+		`waitscope_request_phase_duration_seconds_sum{gen_ai_request_model="tiny",waitscope_phase="prefill",waitscope_queue_source="estimated"} 0.5`,
+		`waitscope_tokens_total{gen_ai_request_model="tiny",gen_ai_token_type="output",waitscope_key="ann",waitscope_tokens_source="counted"} 3`)
+	if found := grep(got, "gen_ai_server_time_per_output_token"); found != "" {
+		t.Errorf("a pace from counted tokens entered the histogram:\n%s", found)
+	}
+}
+
+func TestOtherRequestsGiveOnlyHTTPMetrics(t *testing.T) {
+	telemetry := start(t, Options{})
+	telemetry.Record(&proxy.Record{Method: "BREW", Path: "/invented", Status: 403, Outcome: proxy.OutcomeRejected, E2EMs: 1})
+	got := page(telemetry, "")
+	wantLines(t, got, `http_server_request_duration_seconds_count{http_request_method="_OTHER",http_response_status_code="403",url_scheme="http"} 1`)
+	if strings.Contains(got, "invented") || strings.Contains(got, "waitscope_requests") {
+		t.Error(got)
+	}
+}
+
+func TestInventedModelsDoNotCrowdOutTheServers(t *testing.T) {
+	names, snapshot := newModelNames(), &scrape.Snapshot{Models: []scrape.Model{{Name: "real:latest"}}}
+	labels := map[string]bool{}
+	for i := range 1000 {
+		if got := names.label(&proxy.Record{Model: fmt.Sprint("refused", i)}, snapshot); got != "" {
+			t.Fatalf("a refused model became %q", got)
+		}
+		labels[names.label(&proxy.Record{Model: fmt.Sprint("echoed", i), ModelAccepted: true}, snapshot)] = true
+	}
+	if len(labels) != maxUnlistedModels+1 || !labels[otherValue] {
+		t.Errorf("%d labels", len(labels))
+	}
+	for _, name := range []string{"real", "echoed0"} {
+		if got := names.label(&proxy.Record{Model: name}, snapshot); got != name {
+			t.Errorf("%s became %q", name, got)
+		}
+	}
+}
+
+func TestLoadBands(t *testing.T) {
+	for inFlight, want := range map[int]string{0: "0", 1: "1", 2: "2-3", 3: "2-3", 4: "4-7", 7: "4-7", 8: "8-15", 15: "8-15", 16: "16+", 5000: "16+"} {
+		if got := loadBand(inFlight); got != want {
+			t.Errorf("loadBand(%d) = %s", inFlight, got)
+		}
+	}
+}
+
+func TestFiguresPerModelReplaceTheTotalAndStaleOnesGo(t *testing.T) {
+	snapshot := &scrape.Snapshot{Figures: scrape.Figures{Waiting: new(5.0)}, Models: []scrape.Model{
+		{Name: "a", Figures: scrape.Figures{Waiting: new(2.0)}}, {Name: "b", Figures: scrape.Figures{Waiting: new(3.0)}},
+	}, Families: []scrape.Family{{Name: "waitscope_server_requests_waiting", Series: []scrape.Series{{Value: 9}}}}}
+	telemetry := start(t, Options{Snapshot: func() *scrape.Snapshot { return snapshot }})
+	want := "waitscope_server_requests_waiting{gen_ai_request_model=\"a\"} 2\nwaitscope_server_requests_waiting{gen_ai_request_model=\"b\"} 3\n"
+	if got := grep(page(telemetry, ""), "waitscope_server_requests_waiting"); got != want {
+		t.Errorf("got:\n%s", got)
+	}
+	snapshot = &scrape.Snapshot{}
+	if got := grep(page(telemetry, ""), "waitscope_server_requests_waiting"); got != "" {
+		t.Errorf("stale:\n%s", got)
+	}
+}
+
+func TestTheServersFamiliesArriveIntact(t *testing.T) {
+	setEnv(t, "OTEL_METRIC_EXPORT_MAX_BATCH_SIZE=3")
+	eachProtocol(t, func(t *testing.T, collector *otlptest.Collector, opts Options) {
+		start(t, withEverything(opts)).Shutdown()
+		const times = `"startTimeUnixNano":"1700000000000000000","timeUnixNano":"1700000100000000000"`
+		want := map[string]string{
+			"x:running_count": `"gauge":{"dataPoints":[{"attributes":[{"key":"le","value":{"stringValue":"+Inf"}},` +
+				`{"key":"model_name","value":{"stringValue":"a \"b\"\n"}}],"timeUnixNano":"1700000100000000000","asDouble":3}]}`,
+			"x_request_count": `"sum":{"dataPoints":[{` + times + `,"asDouble":9}],"aggregationTemporality":"AGGREGATION_TEMPORALITY_CUMULATIVE","isMonotonic":true}`,
+			"x:wait":          times + `,"count":"6","sum":4.5,"bucketCounts":["1","2","3"],"explicitBounds":[0,1]}`,
+			"x_skipped":       `"summary":{"dataPoints":[{` + times + `,"count":"2","sum":8,"quantileValues":[{"quantile":0.5,"value":4}]}]}`,
+		}
+		for _, metric := range collector.Metrics() {
+			name, got := metric.Get("name").String(), metric.Get("@ugly").Raw
+			if !strings.Contains(got, want[name]) {
+				t.Errorf("got %s\nwant %s", got, want[name])
+			}
+			delete(want, name)
+		}
+		if len(want) > 0 {
+			t.Errorf("missing: %v", want)
+		}
+	})
+}
+
+func TestDeltaTemporalityCoversEveryCounter(t *testing.T) {
+	setEnv(t, "OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE=delta")
+	collector, snapshot := startCollector(t), fullSnapshot()
+	telemetry := start(t, Options{Endpoint: collector.Address, Snapshot: func() *scrape.Snapshot { return snapshot }})
+	counter := &snapshot.Families[1].Series[0]
+	for _, change := range []func(){
+		func() {},
+		func() { counter.Value, counter.Time = 12, counter.Time.Add(time.Second) },
+		func() {}, // not scraped again
+		func() { counter.Value, counter.Start, counter.Time = 2, counter.Time, counter.Time.Add(time.Second) },
+	} {
+		change()
+		telemetry.Record(streamed())
+		flush(t, telemetry)
+	}
+	got := map[string][]string{}
+	for _, metric := range collector.Metrics() {
+		name := metric.Get("name").String()
+		got[name] = append(got[name], otlptest.Points(metric)[0].Get("[asDouble,count].0").String())
+	}
+	if !slices.Equal(got["x_request_count"], []string{"3", "2"}) || !slices.Equal(got["waitscope.token.gap"], []string{"2", "2", "2", "2"}) {
+		t.Errorf("counter %v, gaps %v", got["x_request_count"], got["waitscope.token.gap"])
+	}
+	if strings.Contains(collector.JSON(), "CUMULATIVE") {
+		t.Error("a cumulative metric was sent")
+	}
+}
+
+func TestExponentialHistogramsCanBeAskedFor(t *testing.T) {
+	setEnv(t, "OTEL_EXPORTER_OTLP_METRICS_DEFAULT_HISTOGRAM_AGGREGATION=base2_exponential_bucket_histogram")
+	collector := startCollector(t)
+	telemetry := start(t, Options{Endpoint: collector.Address})
+	telemetry.Record(streamed())
+	telemetry.Shutdown()
+	if point := collector.Points("gen_ai.server.time_to_first_token")[0]; !point.Get("positive").Exists() {
+		t.Error(point)
+	}
+}
+
+func TestTheReferenceNamesExactlyTheMetricsExported(t *testing.T) {
+	collector := startCollector(t)
+	telemetry := start(t, withEverything(Options{Endpoint: collector.Address}))
+	cold := streamed()
+	cold.ColdStart = true
+	telemetry.Record(cold)
+	telemetry.Record(abandoned())
+	served := page(telemetry, "")
+	telemetry.Shutdown()
+
+	reference, err := os.ReadFile("../docs/metrics.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	undelivered := map[string]bool{}
+	for _, row := range regexp.MustCompile("(?m)^\\| `([a-z_.]+)` \\| `([a-z_]+)` \\| (histogram|counter|gauge)").FindAllStringSubmatch(string(reference), -1) {
+		undelivered[row[1]] = true
+		if !strings.Contains(served, "# TYPE "+row[2]+" "+row[3]+"\n") {
+			t.Errorf("the page has no %s %s", row[3], row[2])
+		}
+	}
+	for _, metric := range collector.Metrics() {
+		name := metric.Get("name").String()
+		if !undelivered[name] && !strings.HasPrefix(name, "x") {
+			t.Errorf("docs/metrics.md lacks %s", name)
+		}
+		delete(undelivered, name)
+	}
+	if len(undelivered) > 0 {
+		t.Errorf("documented but not exported: %v", undelivered)
+	}
+}

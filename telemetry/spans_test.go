@@ -1,0 +1,139 @@
+package telemetry
+
+import (
+	"encoding/base64"
+	"encoding/hex"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/tidwall/gjson"
+
+	"waitscope/internal/otlptest"
+	"waitscope/proxy"
+)
+
+const (
+	callerTrace = "0af7651916cd43dd8448eb211c80319c"
+	callerSpan  = "b7ad6b7169203331"
+)
+
+func callerHeader(flags string) http.Header {
+	return http.Header{"Traceparent": {"00-" + callerTrace + "-" + callerSpan + "-" + flags}, "Tracestate": {"vendor=1"}}
+}
+
+func hexID(of gjson.Result, field string) string {
+	id, _ := base64.StdEncoding.DecodeString(of.Get(field).String())
+	return hex.EncodeToString(id)
+}
+
+func TestASpanContinuesTheCallersTraceWithItsPhases(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, collector *otlptest.Collector, opts Options) {
+		opts.Logs = true
+		telemetry := start(t, opts)
+		r, header := streamed(), callerHeader("01")
+		r.Span, r.QueueSource = telemetry.StartSpan(header), proxy.SourceEstimated
+		id := hex.EncodeToString(r.Span.ID[:])
+		if id == callerSpan || header.Get("Traceparent") != "00-"+callerTrace+"-"+id+"-01" || header.Get("Tracestate") != "vendor=1" {
+			t.Errorf("passed on %v", header)
+		}
+		telemetry.Record(r)
+		if !strings.Contains(page(telemetry, "application/openmetrics-text"), `trace_id="`+callerTrace) {
+			t.Error("the page has no exemplar")
+		}
+		telemetry.Shutdown()
+
+		var got []string
+		spans := collector.Spans()
+		for _, span := range spans {
+			ms := func(field string) int64 { return (span.Get(field).Int() - r.Time.UnixNano()) / 1e6 }
+			got = append(got, fmt.Sprintf("%s %d-%d under %s %s", span.Get("name"), ms("startTimeUnixNano"), ms("endTimeUnixNano"),
+				hexID(span, "parentSpanId"), otlptest.Attributes(span)["waitscope.queue_source"]))
+		}
+		want := []string{
+			"queue 0-2000 under " + id + " estimated", "prefill 2000-2500 under " + id + " estimated",
+			"decode 2500-3000 under " + id + " ", "chat tiny 0-3000 under " + callerSpan + " estimated",
+		}
+		if !slices.Equal(got, want) {
+			t.Fatalf("spans\n got %q\nwant %q", got, want)
+		}
+		attrs := otlptest.Attributes(spans[3])
+		if hexID(spans[3], "spanId") != id || hexID(spans[3], "traceId") != callerTrace || spans[3].Get("traceState").String() != "vendor=1" ||
+			attrs["gen_ai.usage.input_tokens"] != "10" || attrs["waitscope.in_flight_at_arrival"] != "3" || attrs["waitscope.server_waiting"] != "2" {
+			t.Error(spans[3])
+		}
+		for _, name := range []string{"gen_ai.server.time_to_first_token", "waitscope.request.phase.duration", "waitscope.token.gap"} {
+			if exemplar := collector.Points(name)[0].Get("exemplars.0"); hexID(exemplar, "spanId") != id {
+				t.Errorf("%s has the exemplar %s", name, exemplar)
+			}
+		}
+		entry := collector.Logs()[0]
+		if hexID(entry, "spanId") != id || gjson.Get(entry.Get("body.stringValue").String(), "queue_ms").Int() != 2000 {
+			t.Error(entry)
+		}
+	})
+}
+
+func TestSampling(t *testing.T) {
+	for _, test := range []struct {
+		name, variable string
+		header         http.Header
+		spans          int
+		flags          string
+	}{
+		{"a new trace", "OTEL_TRACES_SAMPLER=", http.Header{}, 4, "-01"},
+		{"a broken traceparent", "OTEL_TRACES_SAMPLER=", callerHeader("zz"), 4, "-01"},
+		{"an unsampled caller", "OTEL_TRACES_SAMPLER=", callerHeader("00"), 0, "-00"},
+		{"always on", "OTEL_TRACES_SAMPLER=always_on", callerHeader("00"), 4, "-01"},
+		{"always off", "OTEL_TRACES_SAMPLER=always_off", callerHeader("01"), 0, "-00"},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			setEnv(t, test.variable)
+			collector := startCollector(t)
+			telemetry := start(t, Options{Endpoint: collector.Address})
+			r := streamed()
+			r.Span = telemetry.StartSpan(test.header)
+			telemetry.Record(r)
+			telemetry.Shutdown()
+			if got := len(collector.Spans()); got != test.spans || !strings.HasSuffix(test.header.Get("Traceparent"), test.flags) {
+				t.Errorf("%d spans, passed on %v", got, test.header)
+			}
+			if r.Span.ParentID == [8]byte{} && test.header.Get("Tracestate") != "" {
+				t.Error("a new trace inherited a tracestate")
+			}
+		})
+	}
+}
+
+func TestWithoutTracesExemplarsLeadToTheCaller(t *testing.T) {
+	telemetry := start(t, Options{})
+	if header := (http.Header{}); telemetry.StartSpan(header) != (proxy.Span{}) || len(header) > 0 {
+		t.Error("a trace was started")
+	}
+	r, header := streamed(), callerHeader("01")
+	r.Span = telemetry.StartSpan(header)
+	telemetry.Record(r)
+	if fmt.Sprint(header) != fmt.Sprint(callerHeader("01")) {
+		t.Errorf("the header became %v", header)
+	}
+	if !strings.Contains(page(telemetry, "application/openmetrics-text"), `span_id="`+callerSpan) {
+		t.Error("the page has no exemplar")
+	}
+}
+
+func TestOnlyTheServersFailuresAreSpanErrors(t *testing.T) {
+	for _, test := range []struct {
+		status  int
+		outcome proxy.Outcome
+		want    bool
+	}{
+		{200, proxy.OutcomeOK, false}, {200, proxy.OutcomeError, true}, {400, proxy.OutcomeError, false},
+		{0, proxy.OutcomeCancelled, false}, {429, proxy.OutcomeRejected, false}, {504, proxy.OutcomeTimeout, true},
+	} {
+		if got := failed(&proxy.Record{Status: test.status, Outcome: test.outcome}); got != test.want {
+			t.Errorf("%+v: got %t", test, got)
+		}
+	}
+}
