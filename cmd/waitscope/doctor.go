@@ -1,3 +1,39 @@
 package main
 
-type doctorCommand struct{}
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+
+	"waitscope/internal/config"
+	"waitscope/internal/doctor"
+)
+
+type doctorCommand struct {
+	JSON bool `name:"json" help:"Print JSON."`
+	config.Config
+}
+
+func (*doctorCommand) Help() string {
+	return `Takes the flags, variables and file of serve, and changes nothing. It fails if a check does; a warning passes.
+
+Examples:
+
+	waitscope doctor
+	waitscope doctor --config waitscope.yaml`
+}
+
+func (c *doctorCommand) Run(ctx context.Context, app *app) error {
+	configErr := app.completeConfig(&c.Config)
+	dir, err := app.dataDir()
+	if err != nil {
+		return err
+	}
+	findings := doctor.Examine(ctx, doctor.Options{Config: c.Config, ConfigFile: app.line.Config, ConfigErr: configErr, DataDir: dir})
+	if !c.JSON {
+		return cmp.Or(findings.Print(app.stdout), findings.Err())
+	}
+	encoder := json.NewEncoder(app.stdout)
+	encoder.SetIndent("", "  ")
+	return cmp.Or(encoder.Encode(map[string]doctor.Findings{"checks": findings}), findings.Err())
+}

@@ -1,3 +1,89 @@
 package main
 
-type statusCommand struct{}
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"strings"
+
+	"waitscope/internal/config"
+	"waitscope/internal/inspect"
+	"waitscope/internal/plain"
+	"waitscope/internal/scrapeconfig"
+)
+
+const inspectDefaultBase = "http://127.0.0.1:8080/v1"
+
+// inspectFlags are the settings of serve that status and sample need for some servers.
+type inspectFlags struct {
+	Server        string   `group:"Server" default:"auto" placeholder:"KIND" help:"auto, llamacpp, sglang, djl, vllm, tgi, ollama or generic (${default})."`
+	UpstreamCA    string   `group:"Server" name:"upstream-ca" placeholder:"FILE" help:"PEM certificates to trust for an https address."`
+	MetricsURL    string   `group:"Server" name:"metrics-url" placeholder:"URL" help:"The metrics page or management address, if it is not at --base."`
+	ScrapeTargets []string `group:"Server" placeholder:"URL" help:"More servers to read, such as prefill and decode workers."`
+	ScrapeMaxMB   int      `group:"Server" name:"scrape-max-mb" default:"16" placeholder:"N" help:"Largest metrics page, in MiB (${default})."`
+	RunningMetric string   `group:"Server" placeholder:"NAME" help:"A generic server's gauge of running requests."`
+	WaitingMetric string   `group:"Server" placeholder:"NAME" help:"A generic server's gauge of waiting requests."`
+}
+
+func (f inspectFlags) open(ctx context.Context, base string, serverKeys ...string) (*inspect.Source, error) {
+	options, err := scrapeconfig.Options(config.Config{
+		Upstream: base, Server: f.Server, UpstreamCA: f.UpstreamCA, MetricsURL: f.MetricsURL, ScrapeTargets: f.ScrapeTargets,
+		ScrapeMaxMB: f.ScrapeMaxMB, RunningMetric: f.RunningMetric, WaitingMetric: f.WaitingMetric,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return inspect.Open(ctx, options, append(serverKeys, "LOCAL_MODEL_API_KEY", "WAITSCOPE_UPSTREAM_KEY")...)
+}
+
+type statusCommand struct {
+	Base  string `placeholder:"URL" help:"The server, the proxy or its admin address ($$LLAMACPP_URL, or http://127.0.0.1:8080/v1)."`
+	JSON  bool   `name:"json" help:"Print JSON, with null for what is unknown."`
+	Slots bool   `help:"Add the state of each of llama.cpp's slots."`
+	inspectFlags
+}
+
+func (*statusCommand) Help() string {
+	return `A bare server's key comes from LLAMACPP_API_KEY or LOCAL_MODEL_API_KEY, the proxy's from WAITSCOPE_API_KEY.
+The admin address adds the proxy's own counts.
+
+Examples:
+
+	waitscope status --slots
+	waitscope status --base 127.0.0.1:8091 --json`
+}
+
+func (c *statusCommand) Run(ctx context.Context, app *app) error {
+	source, err := c.open(ctx, cmp.Or(c.Base, strings.TrimSpace(os.Getenv("LLAMACPP_URL")), inspectDefaultBase), "LLAMACPP_API_KEY")
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	reading, err := source.Read(ctx)
+	if err != nil {
+		return err
+	}
+	source.AddProcess(&reading)
+	failure, slotsNote := reading.Failure(), ""
+	if failure == nil && reading.Problem != nil {
+		fmt.Fprintln(app.stderr, plain.Text(*reading.Problem))
+	}
+	for _, worker := range reading.Workers {
+		if worker.Problem != nil {
+			fmt.Fprintln(app.stderr, plain.Text(*worker.Problem))
+		}
+	}
+	if failure == nil && c.Slots {
+		if slotsNote, failure = source.AddSlots(ctx, &reading); slotsNote != "" {
+			fmt.Fprintln(app.stderr, slotsNote)
+		}
+	}
+	if !c.JSON {
+		return cmp.Or(reading.Print(app.stdout), failure)
+	}
+	encoder := json.NewEncoder(app.stdout)
+	encoder.SetIndent("", "  ")
+	return cmp.Or(encoder.Encode(reading.Summary), failure)
+}

@@ -20,6 +20,7 @@ type Options struct {
 type Live struct {
 	options Options
 	started time.Time
+	process Process
 
 	mu                                          sync.Mutex // guards the rest
 	requests, completionTokens, embeddingTokens int64
@@ -31,7 +32,7 @@ type Live struct {
 
 // NewLive starts the proxy's own counts at zero.
 func NewLive(options Options) *Live {
-	return &Live{options: options, started: time.Now()}
+	return &Live{options: options, started: time.Now(), process: Process{Address: options.Upstream}}
 }
 
 // Add counts a finished request.
@@ -83,6 +84,7 @@ func (l *Live) Summary() Summary {
 	snapshot := l.options.Latest()
 	s := Of(snapshot)
 	s.Restarts = new(snapshot.Restarts)
+	l.process.AddTo(&s, snapshot)
 	s.addLoad(l.options.Load())
 	l.addCounts(&s)
 	return s
