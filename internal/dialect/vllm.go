@@ -1,0 +1,11 @@
+package dialect
+
+import "time"
+
+// vllmMetrics reads what vLLM adds with --enable-per-request-metrics.
+var vllmMetrics = dialect{fields: fields{
+	"metrics.queue_time_ms": func(r *reading, v value) { r.Work.Queue = duration(v, time.Millisecond) },
+	// Counted from scheduling, so without the queue.
+	"metrics.time_to_first_token_ms": func(r *reading, v value) { r.Work.Prefill = duration(v, time.Millisecond) },
+	"metrics.generation_time_ms":     func(r *reading, v value) { r.Work.Decode = duration(v, time.Millisecond) },
+}}

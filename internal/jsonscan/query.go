@@ -1,0 +1,45 @@
+// Package jsonscan picks fields out of JSON as it streams past, in constant memory and without
+// allocating. It observes and does not validate: bad JSON yields fewer fields, never an error.
+package jsonscan
+
+import "strings"
+
+// Fields maps dotted paths to what is done with the values found there. Arrays do not appear in a
+// path: "choices.text" is the text of every choice. The empty path is the top level.
+type Fields[T any] map[string]func(*T, Value)
+
+// Query is a tree of wanted fields.
+type Query[T any] struct {
+	name     string
+	children []*Query[T]
+	handlers []func(*T, Value)
+}
+
+// Compile merges sets of fields into one Query.
+func Compile[T any](sets ...Fields[T]) *Query[T] {
+	root := new(Query[T])
+	for _, fields := range sets {
+		for path, handler := range fields {
+			node := root
+			for name := range strings.FieldsFuncSeq(path, func(r rune) bool { return r == '.' }) {
+				child := node.child([]byte(name))
+				if child == nil {
+					child = &Query[T]{name: name}
+					node.children = append(node.children, child)
+				}
+				node = child
+			}
+			node.handlers = append(node.handlers, handler)
+		}
+	}
+	return root
+}
+
+func (q *Query[T]) child(name []byte) *Query[T] {
+	for _, child := range q.children {
+		if child.name == string(name) {
+			return child
+		}
+	}
+	return nil
+}

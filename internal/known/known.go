@@ -1,0 +1,27 @@
+// Package known holds a value that may be unknown, without the allocation that a pointer costs.
+package known
+
+// Value is a T or unknown. The zero Value is unknown.
+type Value[T any] struct {
+	V  T
+	OK bool
+}
+
+// Of returns v as a known value.
+func Of[T any](v T) Value[T] { return Value[T]{V: v, OK: true} }
+
+// Or returns v if it is known, and otherwise other.
+func (v Value[T]) Or(other Value[T]) Value[T] {
+	if v.OK {
+		return v
+	}
+	return other
+}
+
+// Pointer returns nil if v is unknown.
+func (v Value[T]) Pointer() *T {
+	if !v.OK {
+		return nil
+	}
+	return new(v.V)
+}

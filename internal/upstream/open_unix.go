@@ -1,0 +1,23 @@
+//go:build unix
+
+package upstream
+
+import (
+	"errors"
+	"net"
+	"syscall"
+)
+
+// stillOpen reports whether an idle socket has had neither data nor a close from the server.
+func stillOpen(socket *net.TCPConn) bool {
+	raw, err := socket.SyscallConn()
+	if err != nil {
+		return false
+	}
+	var peekErr error
+	err = raw.Control(func(fd uintptr) {
+		var one [1]byte
+		_, _, peekErr = syscall.Recvfrom(int(fd), one[:], syscall.MSG_PEEK) // Go's sockets never block
+	})
+	return err == nil && errors.Is(peekErr, syscall.EAGAIN)
+}
