@@ -1,3 +1,189 @@
 package main
 
-type historyCommand struct{}
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"waitscope/internal/history"
+	"waitscope/internal/report"
+	"waitscope/internal/when"
+	"waitscope/proxy"
+)
+
+const (
+	historyTableRows = 50
+	// Each page of the slowest goes through the whole range.
+	historyMaxSlowest = 10 * history.MaxPage
+)
+
+type historyCommand struct {
+	ID string `arg:"" optional:"" help:"Show this request in full. The id is also its reply's X-Request-Id."`
+
+	Range    historyRange `embed:""`
+	Key      string       `placeholder:"NAME" help:"Only this key's requests."`
+	User     string       `placeholder:"NAME" help:"Only this user's."`
+	Model    string       `placeholder:"NAME" help:"Only those for this model."`
+	Instance string       `placeholder:"NAME" help:"Only this proxy's, where several share the folder."`
+	Outcome  string       `placeholder:"WORD" help:"ok, error, cancelled, timeout, rejected, or abandoned (cancelled before any output)."`
+	MinTTFT  string       `name:"min-ttft" placeholder:"D" help:"Only those that waited this long for output, such as 2s, whether or not it came."`
+	MinE2E   string       `name:"min-e2e" placeholder:"D" help:"Only those that took this long from end to end."`
+	Slowest  bool         `help:"List the longest waits first, not the newest requests."`
+	Limit    *int         `short:"n" placeholder:"N" help:"Most requests to list; 0 is all (50 in a table, otherwise all)."`
+
+	JSON bool `name:"json" xor:"format" help:"Print a Record a line, as JSON."`
+	CSV  bool `name:"csv" xor:"format" help:"Print CSV that is safe to open in a spreadsheet."`
+}
+
+func (*historyCommand) Help() string {
+	return `Reads the history, whether or not the proxy is running. Times are in your zone.
+
+Examples:
+
+    waitscope history --at 15:10 --slowest
+    waitscope history --since 2d --key alice --min-ttft 5s
+    waitscope history --since yesterday --until yesterday --csv > requests.csv
+    waitscope history ID`
+}
+
+func (c *historyCommand) Run(ctx context.Context, app *app) error {
+	filter, err := c.filter(time.Now())
+	if err != nil {
+		return historyUsageError{err}
+	}
+	store, err := historyOpen(app)
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+	if id := strings.TrimSpace(c.ID); id != "" {
+		return c.show(ctx, app, store, id)
+	}
+	return c.list(ctx, app, store, filter)
+}
+
+func (c *historyCommand) filter(now time.Time) (f history.Filter, err error) {
+	f = history.Filter{
+		Key: strings.TrimSpace(c.Key), User: strings.TrimSpace(c.User), Model: strings.TrimSpace(c.Model),
+		Instance: strings.TrimSpace(c.Instance), Slowest: c.Slowest, Overlapping: c.Range.At != "",
+	}
+	switch outcome := proxy.Outcome(strings.ToLower(strings.TrimSpace(c.Outcome))); outcome {
+	case "", proxy.OutcomeOK, proxy.OutcomeError, proxy.OutcomeCancelled, proxy.OutcomeTimeout, proxy.OutcomeRejected:
+		f.Outcome = outcome
+	case "canceled":
+		f.Outcome = proxy.OutcomeCancelled
+	case "abandoned":
+		f.Abandoned = true
+	default:
+		return f, fmt.Errorf("--outcome: %q is not ok, error, cancelled, timeout, rejected or abandoned", c.Outcome)
+	}
+	if c.Limit != nil && *c.Limit < 0 {
+		return f, errors.New("--limit: give a count, or 0 for all")
+	}
+	if f.MinWait, err = historyLength("--min-ttft", c.MinTTFT); err != nil {
+		return f, err
+	}
+	if f.MinE2E, err = historyLength("--min-e2e", c.MinE2E); err != nil {
+		return f, err
+	}
+	f.Range, err = c.Range.resolve(now, 0)
+	return f, err
+}
+
+func historyLength(flag, text string) (time.Duration, error) {
+	if text == "" {
+		return 0, nil
+	}
+	length, err := when.Length(text)
+	if err != nil {
+		return 0, fmt.Errorf("%s: %w", flag, err)
+	}
+	return length, nil
+}
+
+func (c *historyCommand) most() int {
+	most := math.MaxInt
+	if c.Limit != nil && *c.Limit > 0 {
+		most = *c.Limit
+	} else if c.Limit == nil && !c.JSON && !c.CSV {
+		most = historyTableRows
+	}
+	if c.Slowest {
+		return min(most, historyMaxSlowest)
+	}
+	return most
+}
+
+func (c *historyCommand) lister(app *app) report.Lister {
+	switch {
+	case c.JSON:
+		return report.ListJSON(app.stdout)
+	case c.CSV:
+		return report.ListCSV(app.stdout)
+	}
+	return report.ListTable(app.stdout)
+}
+
+// list reads a page at a time, so that a slow pipe holds neither memory nor the file.
+func (c *historyCommand) list(ctx context.Context, app *app, store *history.Store, filter history.Filter) error {
+	write := c.lister(app)
+	for listed := 0; ; {
+		filter.Limit = c.most() - listed
+		page, err := store.List(ctx, filter)
+		if err != nil {
+			return err
+		}
+		if err := write(page.Requests); err != nil {
+			return err
+		}
+		listed += len(page.Requests)
+		switch filter.Cursor = page.Next; {
+		case listed == 0:
+			fmt.Fprintln(app.stderr, "No request matches.")
+			return historyExplainEmpty(ctx, app, store)
+		case page.Next == "":
+			return nil
+		case listed == historyMaxSlowest && c.Slowest:
+			fmt.Fprintf(app.stderr, "More match, and --slowest lists %d at most.\n", listed)
+			return nil
+		case listed == c.most():
+			fmt.Fprintf(app.stderr, "More match than these %d; --limit 0 lists them all.\n", listed)
+			return nil
+		}
+	}
+}
+
+func (c *historyCommand) show(ctx context.Context, app *app, store *history.Store, id string) error {
+	unfinished, err := store.Unfinished(ctx)
+	if err != nil {
+		return err
+	}
+	record, err := historyFind(ctx, store, unfinished, id)
+	if err != nil {
+		return err
+	}
+	if c.JSON || c.CSV {
+		return c.lister(app)([]proxy.Record{record})
+	}
+	behind, err := store.Behind(ctx, &record, unfinished)
+	if err != nil {
+		return err
+	}
+	return report.WriteRequest(app.stdout, &record, behind)
+}
+
+func historyFind(ctx context.Context, store *history.Store, unfinished []proxy.Record, id string) (proxy.Record, error) {
+	for _, spelling := range slices.Compact([]string{strings.ToLower(id), id, strings.ToUpper(id)}) {
+		if record, err := store.Get(ctx, spelling); !errors.Is(err, history.ErrNotFound) {
+			return record, err
+		}
+	}
+	if i := slices.IndexFunc(unfinished, func(r proxy.Record) bool { return strings.EqualFold(r.ID, id) }); i >= 0 {
+		return unfinished[i], nil
+	}
+	return proxy.Record{}, fmt.Errorf("no request %q in the history: it may have expired, or not have been for inference; `waitscope history` lists what is there", id)
+}

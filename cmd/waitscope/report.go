@@ -1,3 +1,56 @@
 package main
 
-type reportCommand struct{}
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"waitscope/internal/report"
+)
+
+type reportCommand struct {
+	Range historyRange `embed:""`
+	JSON  bool         `name:"json" help:"Print the report as JSON."`
+}
+
+func (*reportCommand) Help() string {
+	return `Reads the history, whether or not the proxy is running. It covers the last hour unless told otherwise.
+
+Examples:
+
+    waitscope report
+    waitscope report --since 2d
+    waitscope report --at 15:10
+    waitscope report --since "yesterday 9am" --until 17:00 --json`
+}
+
+func (c *reportCommand) Run(ctx context.Context, app *app) error {
+	within, err := c.Range.resolve(time.Now(), time.Hour)
+	if err != nil {
+		return historyUsageError{err}
+	}
+	store, err := historyOpen(app)
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+	unfinished, err := store.Unfinished(ctx)
+	if err != nil {
+		return err
+	}
+	built, err := report.Build(ctx, store, within, unfinished)
+	if err != nil {
+		return err
+	}
+	if c.JSON {
+		encoder := json.NewEncoder(app.stdout)
+		encoder.SetIndent("", "  ")
+		err = encoder.Encode(built)
+	} else {
+		err = built.WriteText(app.stdout)
+	}
+	if err != nil || built.Requests > 0 {
+		return err
+	}
+	return historyExplainEmpty(ctx, app, store)
+}

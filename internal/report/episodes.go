@@ -184,8 +184,8 @@ func (q *queues) fill(queue *Queue) {
 		queue.Count += len(l.spans)
 	}
 	if q.samples > 0 {
-		_, unseen, _ := q.scrapedEpisodes()
-		queue.Unseen, queue.ScrapedPeak = &unseen, &q.scrapedPeak
+		scraped, unseen, _ := q.scrapedEpisodes()
+		queue.Seen, queue.Unseen, queue.ScrapedPeak = scraped-unseen, &unseen, &q.scrapedPeak
 	}
 	queue.Episodes = []Episode{}
 	for _, listed := range q.worst {

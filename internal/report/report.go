@@ -86,6 +86,7 @@ type Queue struct {
 	Known    int       `json:"requests_known"`   // requests that have a queue figure
 	Unknown  int       `json:"requests_unknown"` // and those that have none
 	Count    int       `json:"episode_count"`
+	Seen     int       `json:"episodes_seen"`             // by a scrape
 	Unseen   *int      `json:"episodes_unseen,omitempty"` // by any scrape; nil without a scraped gauge
 	Episodes []Episode `json:"episodes"`                  // the 20 with the most waiting, oldest first
 	// ScrapedPeak is the highest reading of the server's own gauge of waiting requests.

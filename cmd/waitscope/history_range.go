@@ -1,0 +1,92 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"waitscope/internal/history"
+	"waitscope/internal/report"
+	"waitscope/internal/when"
+)
+
+// historyRange is how `history` and `report` are told a range of time.
+type historyRange struct {
+	Since string `placeholder:"TIME" xor:"start" help:"From this time: 90m, 2d, 15:10, yesterday, \"2026-03-14 09:00\", or all."`
+	Until string `placeholder:"TIME" xor:"end" help:"Up to this time. A day is included whole."`
+	At    string `placeholder:"TIME" xor:"start,end" help:"The five minutes either side of this time, or this whole day."`
+}
+
+// resolve gives a range without --since the usual length, if that is not zero.
+func (f *historyRange) resolve(now time.Time, usual time.Duration) (r history.Range, err error) {
+	if f.At != "" {
+		return historyAround(f.At, now)
+	}
+	var since when.Moment
+	if f.Since != "" && !strings.EqualFold(strings.TrimSpace(f.Since), "all") {
+		if since, err = when.Parse(f.Since, now); err != nil {
+			return r, fmt.Errorf("--since: %w", err)
+		}
+	}
+	r.From, r.To = since.Time, now
+	if f.Until != "" {
+		until, err := when.Parse(f.Until, now)
+		if err != nil {
+			return r, fmt.Errorf("--until: %w", err)
+		}
+		r.To = until.AsEnd(since)
+	}
+	if f.Since == "" && usual > 0 {
+		r.From = r.To.Add(-usual)
+	}
+	if !r.From.Before(r.To) {
+		return r, fmt.Errorf("the range would start at %s, which is not before its end at %s", report.Moment(r.From), report.Moment(r.To))
+	}
+	return r, nil
+}
+
+func historyAround(text string, now time.Time) (history.Range, error) {
+	const margin = 5 * time.Minute
+	at, err := when.Parse(text, now)
+	switch {
+	case err != nil:
+		return history.Range{}, fmt.Errorf("--at: %w", err)
+	case at.IsDay():
+		return history.Range{From: at.Time, To: at.AsEnd(at)}, nil
+	}
+	return history.Range{From: at.Add(-margin), To: at.Add(margin)}, nil
+}
+
+// historyUsageError is a flag's value that makes no sense.
+type historyUsageError struct{ error }
+
+func (historyUsageError) ExitCode() int { return exitUsage }
+
+func historyOpen(app *app) (*history.Store, error) {
+	dir, err := app.dataDir()
+	if err != nil {
+		return nil, err
+	}
+	store, err := history.OpenReadOnly(dir)
+	if errors.Is(err, history.ErrNoHistory) {
+		err = fmt.Errorf("%w: `waitscope serve` keeps one unless it has --no-history, and --data-dir names another folder", err)
+	}
+	return store, err
+}
+
+// historyExplainEmpty says where the stored requests are, after a range that had none.
+func historyExplainEmpty(ctx context.Context, app *app, store *history.Store) error {
+	extent, err := store.Extent(ctx)
+	switch {
+	case err != nil:
+		return err
+	case extent.Records == 0:
+		fmt.Fprintln(app.stderr, "The history holds no finished requests yet.")
+	default:
+		fmt.Fprintf(app.stderr, "The history holds %d in all, from %s to %s; `--since all` takes them all in.\n",
+			extent.Records, report.Moment(extent.From), report.Moment(extent.To))
+	}
+	return nil
+}
