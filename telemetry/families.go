@@ -1,11 +1,18 @@
 package telemetry
 
 import (
+	"slices"
+	"time"
+
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
 	"waitscope/scrape"
 )
+
+// maxPointAge ends the export of counters that are no longer scraped, as while the server sleeps.
+// Backends refuse old points, and some the whole export with them.
+const maxPointAge = 10 * time.Minute
 
 // serverFamilies converts the server's own metrics by OpenTelemetry's rules for Prometheus: names
 // and labels stay as they are, and each point has the time of its scrape.
@@ -13,6 +20,9 @@ func (t *Telemetry) serverFamilies() metricdata.ScopeMetrics {
 	var c collection
 	if snapshot := t.opts.Snapshot(); snapshot != nil {
 		for _, family := range snapshot.Families {
+			if slices.ContainsFunc(family.Series, outdated) {
+				family.Series = slices.DeleteFunc(slices.Clone(family.Series), outdated)
+			}
 			if len(family.Series) > 0 {
 				c.metrics = append(c.metrics, metricdata.Metrics{Name: family.Name, Description: family.Help, Data: aggregation(family)})
 			}
@@ -20,6 +30,8 @@ func (t *Telemetry) serverFamilies() metricdata.ScopeMetrics {
 	}
 	return c.scope(scopeName + "/scrape")
 }
+
+func outdated(s scrape.Series) bool { return time.Since(s.Time) > maxPointAge }
 
 func aggregation(family scrape.Family) metricdata.Aggregation {
 	switch family.Type {

@@ -144,10 +144,10 @@ func TestTheServersFamiliesArriveIntact(t *testing.T) {
 	setEnv(t, "OTEL_METRIC_EXPORT_MAX_BATCH_SIZE=3")
 	eachProtocol(t, func(t *testing.T, collector *otlptest.Collector, opts Options) {
 		start(t, withEverything(opts)).Shutdown()
-		const times = `"startTimeUnixNano":"1700000000000000000","timeUnixNano":"1700000100000000000"`
+		const times = `"startTimeUnixNano":"1700000000000000000","timeUnixNano":"5000000000000000000"`
 		want := map[string]string{
 			"x:running_count": `"gauge":{"dataPoints":[{"attributes":[{"key":"le","value":{"stringValue":"+Inf"}},` +
-				`{"key":"model_name","value":{"stringValue":"a \"b\"\n"}}],"timeUnixNano":"1700000100000000000","asDouble":3}]}`,
+				`{"key":"model_name","value":{"stringValue":"a \"b\"\n"}}],"timeUnixNano":"5000000000000000000","asDouble":3}]}`,
 			"x_request_count": `"sum":{"dataPoints":[{` + times + `,"asDouble":9}],"aggregationTemporality":"AGGREGATION_TEMPORALITY_CUMULATIVE","isMonotonic":true}`,
 			"x:wait":          times + `,"count":"6","sum":4.5,"bucketCounts":["1","2","3"],"explicitBounds":[0,1]}`,
 			"x_skipped":       `"summary":{"dataPoints":[{` + times + `,"count":"2","sum":8,"quantileValues":[{"quantile":0.5,"value":4}]}]}`,
@@ -163,6 +163,15 @@ func TestTheServersFamiliesArriveIntact(t *testing.T) {
 			t.Errorf("missing: %v", want)
 		}
 	})
+}
+
+func TestSeriesThatAreNoLongerScrapedStopBeingExported(t *testing.T) {
+	snapshot := fullSnapshot()
+	snapshot.Families[1].Series[0].Time = time.Now().Add(-maxPointAge - time.Second)
+	exported := start(t, Options{Snapshot: func() *scrape.Snapshot { return snapshot }}).serverFamilies().Metrics
+	if len(exported) != 3 || exported[1].Name != "x:wait" {
+		t.Errorf("exported %v", exported)
+	}
 }
 
 func TestDeltaTemporalityCoversEveryCounter(t *testing.T) {

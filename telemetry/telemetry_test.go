@@ -140,7 +140,7 @@ func abandoned() *proxy.Record {
 
 // fullSnapshot has every figure, and a family of every type.
 func fullSnapshot() *scrape.Snapshot {
-	began, at := time.Unix(1_700_000_000, 0), time.Unix(1_700_000_100, 0)
+	began, at := time.Unix(1_700_000_000, 0), time.Unix(5_000_000_000, 0) // never outdated
 	total, timing := &scrape.Total{Value: 7, Start: began}, &scrape.Timing{Seconds: 3, Count: 2, Start: began}
 	figures := scrape.Figures{
 		Running: new(1.0), Waiting: new(5.0), KVCacheUsage: new(0.5), CacheHitRatio: new(0.25),
