@@ -8,6 +8,7 @@ import (
 const (
 	bytesPerToken       = 4 // of English text, roughly
 	tokensPerAttachment = 1000
+	maxEstimatedOutput  = 16_000
 )
 
 // Request reads an inference request's body as it passes.
@@ -71,8 +72,11 @@ func (r *Request) EstimatedTokens() int64 {
 	if r.scanner.Unfinished() && r.endpoint.freeForm {
 		return tokensPerAttachment // an uploaded file
 	}
-	return EstimateTokens(r.size-r.attachmentBytes) + r.attachments*tokensPerAttachment
+	return textTokens(r.size-r.attachmentBytes) + r.attachments*tokensPerAttachment
 }
 
-// EstimateTokens guesses how many tokens a text of this size has.
-func EstimateTokens(bytes int64) int64 { return (bytes + bytesPerToken - 1) / bytesPerToken }
+// EstimateOutput guesses the tokens in a whole reply of this size. Past the cap it is taken for
+// audio, an image or log probabilities.
+func EstimateOutput(bytes int64) int64 { return min(textTokens(bytes), maxEstimatedOutput) }
+
+func textTokens(bytes int64) int64 { return (bytes + bytesPerToken - 1) / bytesPerToken }

@@ -1,0 +1,70 @@
+package proxy
+
+import (
+	"net/http"
+
+	"waitscope/internal/access"
+)
+
+var keyMissing = fail(OutcomeRejected, http.StatusUnauthorized, "missing_api_key",
+	"No key was given. Send it as Authorization: Bearer KEY, as x-api-key, or as a Basic password.")
+
+// authorize finds the request's key, and returns its role if that reaches the route.
+func (x *exchange) authorize() (access.Role, *failure) {
+	options := &x.proxy.options
+	ambient, unidentified := x.identify()
+	role := access.Public
+	switch {
+	case x.key != nil:
+		role = access.Role(x.key.Role())
+		x.meter.setCaller(x.key.Name(), x.request.Header.Get(options.UserHeader))
+	case options.NoAuth:
+		role, ambient = access.Client, true
+		x.meter.setCaller("", x.request.Header.Get(options.UserHeader))
+	}
+	if x.row.Role == access.Public {
+		return role, nil
+	}
+	if role == access.Public {
+		x.client.w.Header()["Www-Authenticate"] = []string{`Basic realm="waitscope", charset="UTF-8"`, `Bearer realm="waitscope"`}
+		return role, unidentified
+	}
+	if ambient {
+		if refusal := x.checkOrigin(); refusal != nil {
+			return role, refusal
+		}
+	}
+	if x.hidesSlots = role == access.Client && x.row.Pattern == "" && x.isSlotProbe(); x.hidesSlots || role.Reaches(x.row.Role) {
+		return role, nil
+	}
+	if role == access.Monitor {
+		return role, fail(OutcomeRejected, http.StatusForbidden, "route_not_allowed",
+			"A monitor key reads only the admin address. Use a client key here.")
+	}
+	return role, fail(OutcomeRejected, http.StatusForbidden, "route_not_allowed",
+		"%s %s needs an admin key. To open it to clients, add its method and path with role: client under routes: in the proxy's config file.",
+		clip(x.request.Method), clip(x.path))
+}
+
+// identify sets x.key, or returns why there is none.
+func (x *exchange) identify() (ambient bool, refusal *failure) {
+	refusal = keyMissing
+	if x.proxy.options.Identify == nil {
+		return false, refusal
+	}
+	for _, credential := range access.Credentials(x.request) {
+		key, err := x.proxy.options.Identify(credential.Secret)
+		if err == nil {
+			x.key = key
+			return credential.Ambient, nil
+		}
+		refusal = refusedBy(err, http.StatusUnauthorized, "invalid_api_key")
+	}
+	return false, refusal
+}
+
+// isSlotProbe reports whether this is how load balancers ask llama.cpp for a free slot.
+func (x *exchange) isSlotProbe() bool {
+	method := x.request.Method
+	return x.path == "/slots" && (method == http.MethodGet || method == http.MethodHead) && x.request.URL.Query().Has("fail_on_no_slot")
+}

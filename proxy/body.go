@@ -1,0 +1,57 @@
+package proxy
+
+import (
+	"errors"
+	"io"
+	"net"
+)
+
+// clientBody is the request's body as it comes from the client. A fault in it ends the exchange.
+type clientBody struct {
+	exchange *exchange
+	size     int64
+}
+
+func (b *clientBody) Read(p []byte) (int, error) {
+	x := b.exchange
+	n, err := x.client.read(p)
+	b.size += int64(n)
+	if x.row.Endpoint != nil {
+		if b.size > x.proxy.options.MaxBodyBytes {
+			tooLarge := x.bodyTooLarge()
+			x.cancel(tooLarge)
+			return 0, tooLarge
+		}
+		x.observeRequest(p[:n], err == io.EOF)
+	}
+	if _, network := errors.AsType[net.Error](err); network || errors.Is(err, io.ErrUnexpectedEOF) {
+		x.cancel(clientLeft)
+	} else if err != nil && err != io.EOF {
+		x.cancel(malformedBody)
+	}
+	return n, err
+}
+
+func (x *exchange) observeRequest(p []byte, last bool) {
+	defer x.proxy.survive()
+	x.meter.readRequest(p, last)
+}
+
+// outgoingBody is the body as it goes to the server. The request counts as sent just before its
+// last bytes are written: afterwards the server may already be at work.
+type outgoingBody struct {
+	exchange *exchange
+	source   io.Reader
+	left     int64 // negative if unknown
+}
+
+func (b *outgoingBody) Read(p []byte) (int, error) {
+	n, err := b.source.Read(p)
+	b.exchange.expectServer()
+	if b.left -= int64(n); b.left == 0 || err == io.EOF {
+		b.exchange.noteSent()
+	}
+	return n, err
+}
+
+func (b *outgoingBody) Close() error { return nil }

@@ -1,0 +1,181 @@
+package proxy
+
+import (
+	"cmp"
+	"encoding/hex"
+	"math"
+	"net/http"
+	"strconv"
+	"time"
+
+	"waitscope/internal/dialect"
+	"waitscope/internal/known"
+	"waitscope/internal/wait"
+)
+
+// Ollama states a load time for every request. One this long was a real load, even if the model
+// was in memory when the server was last seen.
+const coldLoad = 500 * time.Millisecond
+
+// progress returns the Record of a request that has not ended.
+func (m *meter) progress(ledger hindsight) *Record {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	record, phase := m.record(m.facts(), ledger, m.now().V)
+	record.Phase = phase
+	return record
+}
+
+// conclude returns the Record of a request whose client got this status.
+func (m *meter) conclude(ledger hindsight, status int, fault *failure) *Record {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	facts, end := m.facts(), m.now().V
+	if facts.Ended && (fault == nil || fault == clientLeft) {
+		// The client has had the last event, and need not wait for the end of the HTTP body.
+		end, fault = m.lastWritten, nil
+	}
+	record, phase := m.record(facts, ledger, end)
+	record.Status, record.Outcome = status, OutcomeError
+	switch {
+	case status >= http.StatusBadRequest && (fault == nil || fault == clientLeft):
+		record.ErrorType, phase = cmp.Or(facts.ErrorType, strconv.Itoa(status)), ""
+	case facts.Failed: // a client that hangs up on an error has still got the error
+		record.ErrorType = cmp.Or(facts.ErrorType, "stream_error")
+	case fault != nil:
+		record.Outcome, record.ErrorType = fault.outcome, fault.reply.Code
+	case m.watch != nil && !m.seen.Refused && m.watch.CutShort():
+		record.ErrorType = "incomplete_reply"
+	default:
+		record.Outcome, phase = OutcomeOK, ""
+	}
+	record.EndedInPhase = phase
+	m.addCharge(record, facts)
+	return record
+}
+
+func (m *meter) facts() dialect.Facts {
+	if m.watch == nil {
+		return dialect.Facts{}
+	}
+	return m.watch.Facts()
+}
+
+func (m *meter) record(facts dialect.Facts, ledger hindsight, end time.Duration) (*Record, Phase) {
+	who := &m.identity
+	record := &Record{
+		ID: who.id, Time: m.arrived.UTC().Truncate(time.Microsecond), Instance: who.instance,
+		Method: clip(who.method), Path: clip(who.path), Route: who.route, Scheme: "http", Probe: who.probe,
+		Key: who.key, User: clip(who.user), ClientAddress: who.address, UserAgent: clip(who.userAgent),
+		E2EMs: milliseconds(end),
+	}
+	if who.secure {
+		record.Scheme = "https"
+	}
+	if m.endpoint != nil {
+		record.Operation = cmp.Or(facts.Operation, m.endpoint.Operation)
+	}
+	if m.request == nil {
+		return record, ""
+	}
+	// llama.cpp takes any name for its one model, so the reply's is the true one.
+	record.Model = clip(cmp.Or(facts.Model, who.model, m.request.Model))
+	record.ModelAccepted = m.hasOutput && (!facts.Failed || facts.TokenEvents > 0)
+	record.Stream = m.request.Stream.Pointer()
+	if m.watch != nil && !m.seen.Refused {
+		record.Stream = new(m.watch.Streamed())
+	}
+	record.ColdStart = m.isColdStart(facts, ledger)
+	m.addArrival(record)
+	m.addTokens(record, facts)
+	return record, m.addBreakdown(record, facts.Work, ledger, end)
+}
+
+func (m *meter) isColdStart(facts dialect.Facts, ledger hindsight) bool {
+	server := m.arrival.server
+	unloaded := !server.isLoaded(m.request.Model) && (facts.Model == "" || !server.isLoaded(facts.Model))
+	return m.seen.Sent.OK && !m.seen.Refused && (facts.Work.Load.V >= coldLoad || !ledger.warm && (server.Asleep || unloaded))
+}
+
+func (m *meter) addArrival(record *Record) {
+	record.InFlightAtArrival, record.GateWaitingAtArrival = new(m.arrival.inFlight), new(m.arrival.gateWaiting)
+	if server := m.arrival.server; server.Running != nil || server.Waiting != nil {
+		record.ServerRunning, record.ServerWaiting = server.Running, server.Waiting
+		record.ServerSampleAgeMs = new(milliseconds(max(0, m.arrived.Sub(server.SampledAt))))
+	}
+	if record.Span = m.span; m.span.TraceID != [16]byte{} {
+		record.TraceID = hex.EncodeToString(m.span.TraceID[:])
+	}
+}
+
+func (m *meter) addTokens(record *Record, facts dialect.Facts) {
+	record.FinishReason, record.Retractions = facts.FinishReason, facts.Retractions.Pointer()
+	record.InputTokens, record.CachedTokens, record.OutputTokens = facts.Input.Pointer(), facts.Cached.Pointer(), facts.Output.Pointer()
+	switch {
+	case !facts.Output.OK && facts.TokenEvents > 0:
+		record.OutputTokens, record.TokensSource = new(facts.TokenEvents), SourceCounted
+	case facts.Output.OK || facts.Input.OK:
+		record.TokensSource = SourceServer
+	}
+	record.FirstByteMs, record.TTFTMs = optionalMs(m.firstByte), optionalMs(m.seen.FirstToken)
+	record.FirstAnswerMs, record.MaxGapMs, record.Gaps = optionalMs(m.firstAnswer), optionalMs(m.maxGap), m.gaps
+	if record.TTFTMs != nil && record.OutputTokens != nil && *record.OutputTokens > 1 {
+		pace := (record.E2EMs - *record.TTFTMs) / float64(*record.OutputTokens-1)
+		record.TPOTMs = new(math.Round(pace*1e6) / 1e6)
+	}
+}
+
+func (m *meter) addBreakdown(record *Record, stated wait.Work, ledger hindsight, end time.Duration) Phase {
+	seen := m.seen
+	seen.End, seen.Stated = end, stated
+	streamed := record.Stream != nil && *record.Stream
+	seen.Decodes = m.endpoint.Generates && !streamed
+	switch {
+	case streamed && (stated != wait.Work{}):
+		seen.Replied = known.Of(m.lastRead)
+	case !streamed && m.watch != nil: // the body was all there, however slowly the client took it
+		seen.Replied = known.Of(m.lastRead - m.stallBefore)
+	}
+	// A replay would count the time to load a model as prefill.
+	if !record.ColdStart || stated.Load.OK {
+		seen.Slot.Waiting = ledger.waiting
+		seen.Slot.At = wait.Span{V: ledger.slotAt.Sub(m.arrived), OK: !ledger.slotAt.IsZero()}
+	}
+	split := wait.Split(seen)
+	record.UploadMs, record.GateMs, record.LoadMs = optionalMs(split.Upload), optionalMs(split.Gate), optionalMs(split.Load)
+	record.QueueMs, record.QueueSource = optionalMs(split.Queue), Source(split.QueueSource)
+	record.PrefillMs, record.QueueAndPrefillMs = optionalMs(split.Prefill), optionalMs(split.QueueAndPrefill)
+	record.DecodeMs, record.OtherMs = optionalMs(split.Decode), new(milliseconds(split.Other))
+	if m.watch != nil {
+		record.ClientStallMs = new(milliseconds(m.stall))
+	}
+	return Phase(split.Last)
+}
+
+// addCharge says what the request costs its key. What the server refused or never got costs nothing.
+func (m *meter) addCharge(record *Record, facts dialect.Facts) {
+	if record.Key == "" || !m.seen.Sent.OK || m.seen.Refused || record.Outcome == OutcomeError && !record.ModelAccepted {
+		return
+	}
+	input, output := facts.Input, facts.Output
+	record.ChargeSource = SourceServer
+	if !input.OK {
+		input.V, record.ChargeSource = m.request.EstimatedTokens(), SourceEstimated
+	}
+	if !output.OK && m.endpoint.Generates {
+		output.V, record.ChargeSource = facts.TokenEvents, SourceEstimated
+		if m.watch != nil && !m.watch.Streamed() {
+			output.V = dialect.EstimateOutput(m.replyBytes)
+		}
+	}
+	record.ChargedTokens = new(input.V + output.V)
+}
+
+func milliseconds(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
+
+func optionalMs(span wait.Span) *float64 {
+	if !span.OK {
+		return nil
+	}
+	return new(milliseconds(span.V))
+}

@@ -1,0 +1,61 @@
+package proxy
+
+import (
+	"net/http"
+
+	"waitscope/internal/access"
+)
+
+func isPreflight(r *http.Request) bool {
+	return r.Method == http.MethodOptions && r.Header.Get("Origin") != "" && r.Header.Get("Access-Control-Request-Method") != ""
+}
+
+// allowOrigin sets the only CORS headers that a reply has; the server's are dropped.
+func (p *Proxy) allowOrigin(header http.Header, r *http.Request) {
+	if len(p.origins) == 0 {
+		return
+	}
+	header.Add("Vary", "Origin")
+	origin := r.Header.Get("Origin")
+	if !p.origins.Allows(origin) {
+		return
+	}
+	header.Set("Access-Control-Allow-Origin", origin)
+	header.Set("Access-Control-Expose-Headers", "X-Request-Id, Retry-After, Server-Timing, X-Should-Retry, *")
+	header.Set("Timing-Allow-Origin", origin)
+	if p.origins.Names(origin) {
+		header.Set("Access-Control-Allow-Credentials", "true")
+	}
+}
+
+func (x *exchange) answerPreflight() *failure {
+	asked := x.request.Header
+	if !x.proxy.origins.Allows(asked.Get("Origin")) {
+		return originRefused(asked.Get("Origin"))
+	}
+	header := x.client.w.Header()
+	header.Set("Access-Control-Allow-Methods", asked.Get("Access-Control-Request-Method"))
+	header["Access-Control-Allow-Headers"] = asked["Access-Control-Request-Headers"]
+	header.Set("Access-Control-Max-Age", "600")
+	if asked.Get("Access-Control-Request-Private-Network") == "true" {
+		header.Set("Access-Control-Allow-Private-Network", "true")
+	}
+	return x.client.answer(http.StatusNoContent, nil)
+}
+
+// checkOrigin stops another site's page from riding on what the browser supplies by itself: a
+// remembered Basic password or, with no keys, mere reach.
+func (x *exchange) checkOrigin() *failure {
+	origin, keyless := x.request.Header.Get("Origin"), x.key == nil
+	listed := x.proxy.origins.Names(origin) || keyless && x.proxy.origins.Allows(origin)
+	own := access.SameOrigin(origin, x.request) && (!keyless || !access.Rebindable(x.request.Host))
+	if origin == "" || listed || own {
+		return nil
+	}
+	return originRefused(origin)
+}
+
+func originRefused(origin string) *failure {
+	return fail(OutcomeRejected, http.StatusForbidden, "origin_not_allowed",
+		"Pages from %s may not call this proxy. To allow them, add that origin to --cors-origins.", clip(origin))
+}

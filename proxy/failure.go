@@ -1,0 +1,81 @@
+package proxy
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"time"
+
+	"waitscope/internal/apierror"
+	"waitscope/internal/upstream"
+)
+
+// failure is why a request ended before the server's reply had passed whole. The client is told
+// the reply if it has had no status yet, and its code is the Record's error_type.
+type failure struct {
+	outcome Outcome
+	reply   apierror.Error
+}
+
+func (f *failure) Error() string { return f.reply.Message }
+
+func fail(outcome Outcome, status int, code, format string, args ...any) *failure {
+	return &failure{outcome, apierror.Error{Status: status, Code: code, Message: fmt.Sprintf(format, args...)}}
+}
+
+// busy is a refusal that asks the client to come back.
+func busy(code, format string, args ...any) *failure {
+	f := fail(OutcomeRejected, http.StatusServiceUnavailable, code, format, args...)
+	f.reply.RetryAfter = 5 * time.Second
+	return f
+}
+
+// refusedBy turns an error from a Key or from Identify into a refusal.
+func refusedBy(err error, status int, code string) *failure {
+	if told, ok := errors.AsType[*apierror.Error](err); ok {
+		return &failure{OutcomeRejected, *told}
+	}
+	return fail(OutcomeRejected, status, code, "%v", err)
+}
+
+// statusCancelled is not one that client libraries retry.
+const statusCancelled = 499
+
+var (
+	clientLeft       = &failure{outcome: OutcomeCancelled}
+	cancelledByAdmin = fail(OutcomeCancelled, statusCancelled, "cancelled_by_admin", "An administrator cancelled this request.")
+	keyRevoked       = fail(OutcomeCancelled, http.StatusUnauthorized, "key_revoked", "The key was revoked while this request ran.")
+
+	stoppedSending = fail(OutcomeTimeout, http.StatusRequestTimeout, "client_stopped_sending", "The request's body stopped arriving (see --client-timeout).")
+	stoppedReading = fail(OutcomeTimeout, 0, "client_stopped_reading", "")
+	serverSilent   = fail(OutcomeTimeout, http.StatusGatewayTimeout, "upstream_timeout", "The model server was silent for longer than --reply-timeout.")
+
+	malformedBody = fail(OutcomeError, http.StatusBadRequest, "malformed_request", "The request's body is not valid HTTP.")
+	replyBroke    = fail(OutcomeError, http.StatusBadGateway, "upstream_broken", "The model server closed the connection before its reply was complete. It may have crashed; see its log.")
+	replyGarbled  = fail(OutcomeError, http.StatusBadGateway, "upstream_malformed", "The model server's reply is not valid HTTP. Check the address and scheme of --upstream.")
+	shutDown      = fail(OutcomeError, http.StatusServiceUnavailable, "shutting_down", "The proxy is shutting down.")
+	failedInside  = fail(OutcomeError, http.StatusInternalServerError, "internal_error", "The proxy failed; see its log.")
+)
+
+// upstreamFailure names an error from the connection to the server.
+func upstreamFailure(err error) *failure {
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
+	_, unnamed := errors.AsType[*net.DNSError](err)
+	hint := "Check that it is running, and at the address of --upstream."
+	switch {
+	case errors.Is(err, upstream.ErrMalformed):
+		return replyGarbled
+	case !errors.Is(err, upstream.ErrUnreachable):
+		return replyBroke
+	case untrusted:
+		hint = "Its TLS certificate is not trusted; check its host name, or give its CA with --upstream-ca."
+	case notTLS:
+		hint = "It does not speak TLS; try http:// in --upstream."
+	case unnamed:
+		hint = "The host name of --upstream does not resolve."
+	}
+	return fail(OutcomeError, http.StatusBadGateway, "upstream_unreachable", "The proxy cannot connect to the model server. %s", hint)
+}

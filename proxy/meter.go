@@ -1,0 +1,146 @@
+package proxy
+
+import (
+	"cmp"
+	"net/http"
+	"sync"
+	"time"
+
+	"waitscope/internal/dialect"
+	"waitscope/internal/known"
+	"waitscope/internal/wait"
+)
+
+// minStall tells a write that waited for the client from one that waited for a processor.
+const minStall = 5 * time.Millisecond
+
+// identity is what a request's headers say.
+type identity struct {
+	id, instance, method, path, route, model string
+	key, user, address, userAgent            string
+	secure, probe                            bool
+}
+
+// meter collects what is seen of one request. The upload, the reply and readers of unfinished
+// requests use it from different goroutines. Its moments are counted from the arrival.
+type meter struct {
+	arrived  time.Time
+	endpoint *dialect.Endpoint // nil if the request runs no model
+
+	mu       sync.Mutex
+	identity identity
+	span     Span
+	arrival  arrival          // its server is nil until the request is admitted
+	request  *dialect.Request // nil until then too
+	watch    *dialect.Watch   // nil until the reply begins
+	seen     wait.Observed
+
+	firstByte, firstAnswer, maxGap wait.Span
+	lastRead, lastWritten          time.Duration
+	lastToken, stall, stallBefore  time.Duration // stallBefore leaves out the last write
+	replyBytes                     int64
+	hasOutput                      bool
+	gaps                           TokenGaps
+}
+
+func (m *meter) start(arrived time.Time, endpoint *dialect.Endpoint, who identity) {
+	m.arrived, m.endpoint, m.identity = arrived, endpoint, who
+}
+
+func (m *meter) now() wait.Span { return known.Of(time.Since(m.arrived)) }
+
+func (m *meter) update(change func()) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	change()
+}
+
+func (m *meter) setCaller(key, user string) {
+	m.update(func() { m.identity.key, m.identity.user = key, user })
+}
+
+func (m *meter) setArrival(found arrival) {
+	m.update(func() { m.arrival, m.request = found, m.endpoint.NewRequest() })
+}
+
+func (m *meter) setSpan(span Span) { m.update(func() { m.span = span }) }
+
+func (m *meter) noteGated() { m.update(func() { m.seen.Gated = true }) }
+
+func (m *meter) noteAdmitted() { m.update(func() { m.seen.Admitted = m.now() }) }
+
+// noteSent reports whether this is the first call.
+func (m *meter) noteSent(now time.Time) (first bool) {
+	m.update(func() {
+		first = !m.seen.Sent.OK
+		m.seen.Sent = m.seen.Sent.Or(known.Of(now.Sub(m.arrived)))
+		m.seen.Uploaded = m.seen.Uploaded.Or(m.seen.Sent)
+	})
+	return first
+}
+
+func (m *meter) readRequest(p []byte, last bool) {
+	m.update(func() {
+		if last {
+			m.seen.Uploaded = m.seen.Uploaded.Or(m.now())
+		}
+		m.request.Feed(p)
+	})
+}
+
+// asked returns what the request's body has said so far.
+func (m *meter) asked() (model string, streamed bool) {
+	m.update(func() { model, streamed = cmp.Or(m.identity.model, m.request.Model), m.request.Stream.V })
+	return model, streamed
+}
+
+func (m *meter) askForUsage(body []byte) (changed []byte, asked bool) {
+	m.update(func() { changed, asked = m.request.AskForUsage(body) })
+	return changed, asked
+}
+
+func (m *meter) readHeaders(reply *http.Response) {
+	m.update(func() {
+		m.firstByte = m.now()
+		m.lastRead = m.firstByte.V
+		m.seen.Refused = reply.StatusCode >= http.StatusMultipleChoices
+		m.watch = m.endpoint.Watch(reply.Header, m.noteToken)
+	})
+}
+
+// readBody takes a piece of the reply, and reports whether the reply is a success so far and
+// whether this piece is its first output.
+func (m *meter) readBody(p []byte, read, written time.Time) (succeeding, firstOutput bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.stallBefore = m.stall
+	if blocked := written.Sub(read); blocked >= minStall {
+		m.stall += blocked
+	}
+	m.lastRead, m.lastWritten = read.Sub(m.arrived), written.Sub(m.arrived)
+	m.replyBytes += int64(len(p))
+	m.watch.Feed(p)
+	succeeding = !m.seen.Refused
+	firstOutput = succeeding && !m.hasOutput && (m.seen.FirstToken.OK || !m.watch.Streamed())
+	m.hasOutput = m.hasOutput || firstOutput
+	return succeeding, firstOutput
+}
+
+// noteToken is called from within readBody.
+func (m *meter) noteToken(answer bool) {
+	if m.seen.FirstToken.OK {
+		gap := m.lastRead - m.lastToken
+		m.gaps.Add(gap)
+		m.maxGap = known.Of(max(m.maxGap.V, gap))
+	}
+	m.lastToken = m.lastRead
+	m.seen.FirstToken = m.seen.FirstToken.Or(known.Of(m.lastRead))
+	if answer {
+		m.firstAnswer = m.firstAnswer.Or(known.Of(m.lastRead))
+	}
+}
+
+func (m *meter) cutShort() (cut bool) {
+	m.update(func() { cut = m.watch != nil && !m.seen.Refused && m.watch.CutShort() })
+	return cut
+}

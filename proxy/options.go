@@ -1,0 +1,90 @@
+package proxy
+
+import (
+	"context"
+	"crypto/tls"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"time"
+)
+
+// Options configure a Proxy. Upstream is required, and so is Identify or NoAuth.
+type Options struct {
+	Upstream    *url.URL    // the server's http or https address; its path goes before every request's
+	UpstreamKey string      // sent as a Bearer token in place of the client's key
+	UpstreamTLS *tls.Config // nil trusts the system's certificates
+
+	// Identify returns the Key that a secret stands for. The client is told an error's text.
+	Identify func(secret string) (Key, error)
+	NoAuth   bool     // a request with no valid key may do what a client key may
+	Routes   []Route  // rows that decide before the built-in access table
+	Origins  []string // web origins that may call from a browser; "*" is any
+
+	Instance     string // copied into each Record
+	UserHeader   string // the request header that names Record.User
+	RequestUsage bool   // ask for usage on streams whose client did not, and hide that chunk
+
+	ClientTimeout time.Duration // how long a client may stop sending or reading; 0 is a minute
+	ReplyTimeout  time.Duration // how long the server may stay silent; 0 is for ever
+	MaxBodyBytes  int64         // of an inference request; 0 is 512 MiB
+	MaxRequests   int           // open at once; 0 is 20,000
+	Gate          *GateOptions  // nil forwards every request at once
+
+	// The hooks may be nil. They run on the request's goroutine, so they must not block.
+
+	// OnRecord is called once for each request, after its reply. It may keep the Record.
+	OnRecord func(*Record)
+	// OnInference is called when an inference request is admitted.
+	OnInference func()
+	// OnOutput is called whenever a successful inference reply brings bytes.
+	OnOutput func()
+	// StartSpan is called with the headers that an inference request is about to be sent with,
+	// and may change their trace context.
+	StartSpan func(http.Header) Span
+
+	Log *slog.Logger // nil is silent
+}
+
+// GateOptions make inference requests beyond a number wait in the proxy, where slots are shared
+// fairly among keys.
+type GateOptions struct {
+	MaxConcurrent int           // 0 follows the server's slots, and holds nothing while they are unknown
+	MaxWaiting    int           // 0 is 1,000
+	MaxWait       time.Duration // 0 is ten minutes
+}
+
+// Route is a row of the access table.
+type Route struct {
+	Method string // "*" is any
+	Path   string // {name} stands for one segment, and a final * for one or more
+	Role   string // public, client or admin
+}
+
+// Key is a valid key.
+type Key interface {
+	Name() string
+	Role() string  // client, monitor or admin
+	Priority() int // at the gate, higher goes first
+
+	// Lifetime is cancelled when the key is revoked, which ends its requests.
+	Lifetime() context.Context
+	// Admit is asked before each inference request. An error refuses it with status 429.
+	// Otherwise done is called when the request ends, with the tokens to charge.
+	Admit() (done func(tokens int64, estimated bool), err error)
+}
+
+// ServerState is what is known of the server from outside the client path. The zero value is nothing.
+type ServerState struct {
+	Time   time.Time // when it was seen
+	Slots  int       // where they are fixed and first come, first served; for each model, if Loaded is set
+	Asleep bool
+	// Loaded is nil unless the server loads models on demand. It maps the names of the loaded ones
+	// to their slots, or to 0 if only Slots is known.
+	Loaded map[string]int
+	// StatesUsage is set if streams carry token counts unasked, which leaves RequestUsage nothing to do.
+	StatesUsage bool
+
+	Running, Waiting *float64 // the latest scrape's, if it has them
+	SampledAt        time.Time
+}

@@ -1,0 +1,113 @@
+package proxy
+
+import (
+	"context"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+)
+
+const (
+	probeBurst      = 5 // and then one a second
+	probeTimeout    = 30 * time.Second
+	maxProbeBytes   = 1 << 20
+	maxProbeWaiters = 1000
+)
+
+// sharedProbes keeps keyless health probes from loading the server, where one can cost a
+// generation. Those that overlap share one request, and past a rate they get the last answer.
+type sharedProbes struct {
+	ctx     context.Context
+	stop    context.CancelFunc
+	waiters atomic.Int64
+
+	mu     sync.Mutex
+	byPath map[string]*probeHistory
+}
+
+type probeHistory struct {
+	limiter *rate.Limiter
+	latest  *probe
+}
+
+type probe struct {
+	done   chan struct{}
+	status int
+	header http.Header
+	body   []byte
+	fault  *failure
+}
+
+func newSharedProbes() *sharedProbes {
+	ctx, stop := context.WithCancel(context.Background())
+	return &sharedProbes{ctx: ctx, stop: stop, byPath: map[string]*probeHistory{}}
+}
+
+func (s *sharedProbes) close() { s.stop() }
+
+func (x *exchange) answerProbe() *failure {
+	probes := x.proxy.probes
+	defer probes.waiters.Add(-1)
+	if probes.waiters.Add(1) > maxProbeWaiters {
+		return busy("too_many_probes", "Too many health probes are waiting for the model server.")
+	}
+	probe := probes.join(x.proxy, x.row.Pattern)
+	select {
+	case <-probe.done:
+	case <-x.ctx.Done():
+		return clientLeft
+	}
+	if probe.fault != nil {
+		return probe.fault
+	}
+	x.copyReplyHeader(probe.header)
+	return x.client.answer(probe.status, probe.body)
+}
+
+func (s *sharedProbes) join(p *Proxy, path string) *probe {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	history := s.byPath[path]
+	if history == nil {
+		history = &probeHistory{limiter: rate.NewLimiter(1, probeBurst)}
+		s.byPath[path] = history
+	}
+	if latest := history.latest; latest != nil {
+		select {
+		case <-latest.done:
+			// A server that could not be reached has no load to be spared.
+			if latest.fault == nil && !history.limiter.Allow() {
+				return latest
+			}
+		default:
+			return latest
+		}
+	}
+	history.latest = &probe{done: make(chan struct{})}
+	go history.latest.run(s.ctx, p, path)
+	return history.latest
+}
+
+func (b *probe) run(ctx context.Context, p *Proxy, path string) {
+	defer close(b.done)
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	request := p.newRequest(http.MethodGet, path, "", http.Header{})
+	reply, body, err := fetch(ctx, p.upstream, request, maxProbeBytes) //nolint:bodyclose // fetch closes the connection
+	switch {
+	case ctx.Err() == context.DeadlineExceeded:
+		b.fault = fail(OutcomeTimeout, http.StatusGatewayTimeout, "upstream_timeout", "The model server did not answer a health probe within %v.", probeTimeout)
+	case ctx.Err() != nil:
+		b.fault = shutDown
+	case err != nil:
+		b.fault = upstreamFailure(err)
+	case reply.StatusCode < http.StatusOK:
+		b.fault = replyGarbled
+	default:
+		removeHopByHop(reply.Header)
+		b.status, b.header, b.body = reply.StatusCode, reply.Header, body
+	}
+}

@@ -1,0 +1,152 @@
+package proxy
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"sync"
+	"time"
+
+	"waitscope/internal/dialect"
+	"waitscope/internal/upstream"
+)
+
+const (
+	eventBuffer = 1 << 10 // enough for a token event; each open stream holds one
+	bulkBuffer  = 64 << 10
+
+	// Servers write a plain reply's headers and its body one after the other. If the body follows
+	// within this time, the headers leave with it and can carry the breakdown.
+	bodyPatience = 5 * time.Millisecond
+)
+
+var bulkBuffers = sync.Pool{New: func() any { return new([bulkBuffer]byte) }}
+
+// relay passes the reply to the client.
+func (x *exchange) relay(conn *upstream.Conn, reply *http.Response) *failure {
+	x.copyReplyHeader(reply.Header)
+	streamed := dialect.IsStream(reply.Header)
+	var early []byte
+	if x.row.Endpoint != nil {
+		x.observeHeaders(reply)
+		if !streamed && reply.ContentLength > 0 && reply.ContentLength <= bulkBuffer {
+			early = x.readWithHeaders(conn, reply)
+		}
+	}
+	var filter *dialect.UsageFilter
+	if x.hidesUsage && streamed {
+		filter = new(dialect.UsageFilter)
+		delete(x.client.w.Header(), "Content-Length")
+	}
+
+	x.client.begin(reply.StatusCode)
+	defer context.AfterFunc(x.ctx, x.client.cutWrites)()
+	if len(early) > 0 || !conn.HasArrived() {
+		if fault := x.client.send(early, time.Now()); fault != nil {
+			return fault
+		}
+	}
+	size, fault := x.copyBody(reply.Body, filter)
+	switch {
+	case fault != nil:
+		return fault
+	case reply.Body != http.NoBody && size+int64(len(early)) < reply.ContentLength:
+		return replyBroke
+	case reply.ContentLength < 0 && len(reply.TransferEncoding) == 0 && x.meter.cutShort():
+		return replyBroke // the body ends with the connection, so only its content shows the cut
+	}
+	for name, values := range reply.Trailer {
+		x.client.w.Header()[http.TrailerPrefix+name] = values
+	}
+	return nil
+}
+
+// readWithHeaders returns as much of a short body as has come. If that is all, it sets Server-Timing.
+func (x *exchange) readWithHeaders(conn *upstream.Conn, reply *http.Response) []byte {
+	body := make([]byte, reply.ContentLength)
+	body = body[:conn.ReadArrived(reply, body, bodyPatience)]
+	if len(body) > 0 {
+		now := time.Now()
+		x.observeBody(body, now, now)
+	}
+	if int64(len(body)) == reply.ContentLength {
+		x.setServerTiming()
+	}
+	return body
+}
+
+// copyBody writes each piece as it is read, and measures it afterwards.
+func (x *exchange) copyBody(body io.Reader, filter *dialect.UsageFilter) (size int64, fault *failure) {
+	buffer := make([]byte, eventBuffer)
+	var bulk *[bulkBuffer]byte
+	defer func() {
+		if bulk != nil {
+			bulkBuffers.Put(bulk)
+		}
+	}()
+	for {
+		into := buffer
+		if bulk != nil {
+			into = bulk[:]
+		}
+		x.expectServer()
+		n, err := body.Read(into)
+		size += int64(n)
+		if n > 0 {
+			if fault := x.pass(into[:n], filter); fault != nil {
+				return size, fault
+			}
+		}
+		switch {
+		case err == io.EOF && filter != nil:
+			return size, x.client.send(filter.Rest(), time.Now())
+		case err == io.EOF:
+			return size, nil
+		case err != nil:
+			_ = x.client.send(nil, time.Now()) // the headers, if they have not left yet
+			return size, replyBroke
+		case bulk == nil && n == eventBuffer:
+			bulk = bulkBuffers.Get().(*[bulkBuffer]byte)
+		case bulk != nil && n < eventBuffer:
+			bulkBuffers.Put(bulk)
+			bulk = nil
+		}
+	}
+}
+
+func (x *exchange) pass(piece []byte, filter *dialect.UsageFilter) *failure {
+	if x.silence != nil {
+		x.silence.Stop() // a slow client is not a silent server
+	}
+	read, out := time.Now(), piece
+	if filter != nil {
+		out = filter.Filter(piece)
+	}
+	fault := x.client.send(out, read)
+	if x.row.Endpoint == nil {
+		return fault
+	}
+	if fault != nil {
+		piece = nil // the client never got it, but the time spent trying counts
+	}
+	x.observeBody(piece, read, time.Now())
+	return fault
+}
+
+func (x *exchange) observeHeaders(reply *http.Response) {
+	defer x.proxy.survive()
+	x.noteSent()
+	x.meter.readHeaders(reply)
+}
+
+func (x *exchange) observeBody(piece []byte, read, written time.Time) {
+	p := x.proxy
+	defer p.survive()
+	succeeding, firstOutput := x.meter.readBody(piece, read, written)
+	if firstOutput {
+		p.ledger.output(&x.entry, read)
+	}
+	if succeeding && p.options.OnOutput != nil {
+		p.options.OnOutput()
+	}
+}

@@ -1,0 +1,25 @@
+package proxy
+
+import "strconv"
+
+// setServerTiming puts the breakdown so far in the reply's headers.
+func (x *exchange) setServerTiming() {
+	defer x.proxy.survive()
+	record := x.meter.progress(x.proxy.ledger.hindsight(&x.entry))
+	var text []byte
+	add := func(name string, ms float64) {
+		text = append(append(text, name...), ";dur="...)
+		text = strconv.AppendFloat(text, ms, 'f', 3, 64)
+	}
+	for _, interval := range record.Timeline() {
+		add(string(interval.Phase), milliseconds(interval.End.Sub(interval.Start)))
+		if interval.Estimated {
+			text = append(text, ";desc=estimated"...)
+		} else if interval.Phase == PhaseQueue {
+			text = append(append(text, ";desc="...), record.QueueSource...)
+		}
+		text = append(text, ", "...)
+	}
+	add("total", record.E2EMs)
+	x.client.w.Header().Add("Server-Timing", string(text))
+}
