@@ -1,7 +1,11 @@
 // Package config holds the settings of the proxy, and reads them from a YAML file.
 package config
 
-import "time"
+import (
+	"time"
+
+	"waitscope/internal/keys"
+)
 
 // Config is every setting of `serve`. A setting has one name: the flag --some-name is the variable
 // WAITSCOPE_SOME_NAME and the file's some_name. Fields that kong skips are set in the file only.
@@ -52,18 +56,9 @@ type Config struct {
 	OTLPProtocol string `group:"Export" name:"otlp-protocol" placeholder:"NAME" help:"grpc or http/protobuf. Overrides OTEL_EXPORTER_OTLP_PROTOCOL."`
 	OTLPLogs     bool   `group:"Export" name:"otlp-logs" help:"Also send each Record as an OTLP log."`
 
-	Keys   []Key   `kong:"-"`
-	Routes []Route `kong:"-"`
-}
-
-// Key is a hashed key given in the file, for machines where the data folder is read-only.
-type Key struct {
-	Name, Hash, Role  string
-	Expires           time.Time
-	Priority          int
-	RequestsPerMinute int
-	TokensPerDay      int64
-	MaxConcurrent     int
+	DataDir string       `kong:"-" placeholder:"DIR"` // its flag belongs to every command
+	Keys    []keys.Entry `kong:"-"`                   // for machines where the data folder is read-only
+	Routes  []Route      `kong:"-"`
 }
 
 // Route is a row added to the table of who may reach what.
