@@ -16,12 +16,12 @@ import { DAY, HOUR, MINUTE, SECOND } from "./format.js";
  * @property {string} usage what usage is grouped by
  * @property {string} request the chosen request's id
  */
-/** @typedef {{from: number, to: number, live: boolean}} Range */
+/** @typedef {{from: number, to: number, live: boolean}} TimeRange */
 
 const FIELDS = /** @type {const} */ (["last", "from", "to", "key", "user", "model", "outcome", "sort", "align", "usage", "request"]);
 const UNITS = /** @type {Record<string, number>} */ ({ s: SECOND, m: MINUTE, h: HOUR, d: DAY });
 export const DEFAULT_LAST = "5m";
-export const SHORTEST_RANGE = SECOND;
+const SHORTEST_RANGE = SECOND;
 export const LONGEST_RANGE = 3650 * DAY;
 
 /** @returns {View} */
@@ -46,7 +46,7 @@ export function navigate(address, replace = false) {
 /** @param {Partial<View>} changes */
 export const go = (changes) => navigate(href(changes));
 
-/** @param {View} view @param {number} now @returns {Range} */
+/** @param {View} view @param {number} now @returns {TimeRange} */
 export function rangeOf(view, now) {
   const from = Date.parse(view.from);
   const to = Date.parse(view.to);
@@ -74,8 +74,3 @@ export function around(from, to) {
 
 /** @param {string} last */
 export const live = (last) => ({ last: last === DEFAULT_LAST ? "" : last, from: "", to: "" });
-
-/** Whether a request passes the view's filters. @param {View} view @param {{key?: string, user?: string, model?: string}} request */
-export function matches(view, request) {
-  return /** @type {const} */ (["key", "user", "model"]).every((field) => !view[field] || view[field] === request[field]);
-}

@@ -1,0 +1,126 @@
+// Draws the time axis: a dot for each request's wait, above the queue.
+
+import { countCeiling, timeTicks, waitTicks } from "./axis.js";
+import { h, svg } from "./dom.js";
+import { count, duration } from "./format.js";
+
+export const LEFT = 50;
+export const RIGHT = 6;
+const PAD = 9;
+const AXIS = 24;
+
+/** @typedef {{dot: Dot, x: number, y: number}} Point */
+/** @typedef {{width: number, from: number, to: number, x: (time: number) => number, ticks: ReturnType<typeof timeTicks>}} Frame */
+
+/** @type {Record<Dot["kind"], string>} */
+export const DOT_KINDS = { ttft: "First token", unstreamed: "Unstreamed, until decode", waiting: "Still waiting", abandoned: "Gave up" };
+
+/** @param {Timeline} timeline @param {number} width @returns {Frame} */
+export function frameOf(timeline, width) {
+  const from = Date.parse(timeline.from);
+  const to = Date.parse(timeline.to);
+  const plot = width - LEFT - RIGHT;
+  return { width, from, to, x: (time) => LEFT + ((time - from) / (to - from)) * plot, ticks: timeTicks(from, to, Math.max(plot / 85, 3)) };
+}
+
+/** @param {number} n */
+const px = (n) => n.toFixed(1);
+
+/** @param {Dot["kind"]} kind @param {number} x @param {number} y @param {number} r */
+function shape(kind, x, y, r) {
+  if (kind === "abandoned") return `M${px(x - r)} ${px(y - r)}l${2 * r} ${2 * r}m0 ${-2 * r}l${-2 * r} ${2 * r}`;
+  if (kind === "unstreamed") return `M${px(x)} ${px(y - r - 1)}l${r + 1} ${r + 1}l${-r - 1} ${r + 1}l${-r - 1} ${-r - 1}z`;
+  return `M${px(x - r)} ${px(y)}a${r} ${r} 0 0 0 ${2 * r} 0a${r} ${r} 0 0 0 ${-2 * r} 0`;
+}
+
+/** @param {Frame} frame @param {{y: number, label: string}[]} levels @param {number} bottom */
+function grid(frame, levels, bottom) {
+  return svg("g", { class: "grid" },
+    svg("path", { d: levels.map(({ y }) => `M${LEFT} ${Math.round(y) + 0.5}H${frame.width - RIGHT}`).join("") }),
+    svg("path", { class: "faint", d: frame.ticks.map(({ time }) => `M${Math.round(frame.x(time)) + 0.5} ${PAD}V${bottom}`).join("") }),
+    levels.map(({ y, label }) => svg("text", { x: LEFT - 8, y: px(y + 4), "text-anchor": "end" }, label)));
+}
+
+/** @param {string} label @param {string} className @param {string} d */
+function legendItem(label, className, d) {
+  return h("span", {}, svg("svg", { width: 14, height: 12, "aria-hidden": "true" }, svg("path", { class: className, d })), label);
+}
+
+/**
+ * @param {Timeline} timeline
+ * @param {Frame} frame
+ * @param {{key: string, request: string}} chosen the key to bring forward, and the request to ring
+ */
+export function waitLane(timeline, frame, chosen) {
+  const height = frame.width < 520 ? 150 : 180;
+  const waits = timeline.dots.map((dot) => dot.ms);
+  const ticks = waits.length ? waitTicks(waits.reduce((a, b) => Math.min(a, b)), waits.reduce((a, b) => Math.max(a, b))) : waitTicks(100, 3000);
+  const [low, high] = [Math.log(ticks[0] ?? 1), Math.log(ticks.at(-1) ?? 1)];
+  const y = (/** @type {number} */ ms) => height - PAD - Math.min(Math.max((Math.log(ms) - low) / (high - low), 0), 1) * (height - 2 * PAD);
+  const points = timeline.dots.map((dot) => ({ dot, x: Math.max(frame.x(Date.parse(dot.time)), LEFT), y: y(dot.ms) }));
+  const kinds = /** @type {Dot["kind"][]} */ (Object.keys(DOT_KINDS));
+  const radius = points.length > 1000 ? 2 : points.length > 250 ? 2.5 : 3.25;
+  const isDim = (/** @type {Point} */ point) => Boolean(chosen.key) && point.dot.key?.toLowerCase() !== chosen.key.toLowerCase();
+  const layers = [true, false].flatMap((dim) => kinds.map((kind) => svg("path", {
+    class: `dot ${kind}${dim ? " dim" : ""}`,
+    d: points.filter((point) => point.dot.kind === kind && isDim(point) === dim).map((point) => shape(kind, point.x, point.y, radius)).join(""),
+  })));
+  const ringed = points.find((point) => point.dot.id === chosen.request);
+  const levels = ticks.filter((_, i) => ticks.length <= 7 || (ticks.length - i) % 2).map((ms) => ({ y: y(ms), label: duration(ms) }));
+  const shown = kinds.filter((kind) => kind === "ttft" || kind === "abandoned" || points.some((point) => point.dot.kind === kind));
+  return {
+    points,
+    nodes: [
+      h("div", { class: "legend" }, h("b", {}, "Each request's wait"),
+        shown.map((kind) => legendItem(DOT_KINDS[kind], `dot ${kind}`, shape(kind, 7, 6, 3.25))),
+        h("span", { class: "aside" }, timeline.thinned ? "Thinned, keeping the slowest" : "Drag to zoom, choose a dot to open it")),
+      svg("svg", { id: "wait-lane", width: frame.width, height, "aria-hidden": "true" },
+        grid(frame, levels, height - PAD), layers,
+        ringed && svg("circle", { class: "ring", cx: px(ringed.x), cy: px(ringed.y), r: 8 })),
+    ],
+  };
+}
+
+/** @param {Series} series */
+const known = (series) => series.some((value) => value !== null);
+
+/** The area under a series, with gaps where it is not known. @param {Series} series @param {(i: number) => number} x @param {(n: number) => number} y */
+function steps(series, x, y) {
+  return series.map((value, i) => {
+    if (value === null) return "";
+    const start = (series[i - 1] ?? null) === null ? `M${px(x(i))} ${px(y(0))}` : "";
+    const end = (series[i + 1] ?? null) === null ? `V${px(y(0))}` : "";
+    return `${start}V${px(y(value))}H${px(x(i + 1))}${end}`;
+  }).join("");
+}
+
+/** @param {Timeline} timeline @param {Frame} frame @param {Episode[]} episodes */
+export function queueLane(timeline, frame, episodes) {
+  const bottom = frame.width < 520 ? 84 : 100;
+  const top = countCeiling(Math.max(...[timeline.queue, timeline.gate, timeline.server_waiting].flat().map((n) => n ?? 0)));
+  const y = (/** @type {number} */ n) => bottom - (n / top) * (bottom - PAD);
+  const x = (/** @type {number} */ i) => Math.min(frame.x(frame.from + i * timeline.bucket_ms), frame.width - RIGHT);
+  const estimated = timeline.queue_estimated ? " estimated" : "";
+  const readings = timeline.server_waiting.map((n, i) => (n === null ? "" : `M${px((x(i) + x(i + 1)) / 2)} ${px(y(n))}h0`)).join("");
+  const missed = episodes.filter((episode) => episode.seen_by_scrape === false && episode.gate_ms < episode.waited_ms / 2)
+    .map((episode) => ({ x: frame.x(Date.parse(episode.start) + episode.length_ms / 2), y: Math.max(y(episode.peak) - 4, 6) }))
+    .filter((mark) => mark.x >= LEFT && mark.x <= frame.width - RIGHT);
+  const pointer = (/** @type {{x: number, y: number}} */ at) => `M${px(at.x)} ${px(at.y)}l-4 -6h8z`;
+  const block = "M1 2h12v9h-12z";
+  const labelled = frame.ticks.filter(({ time }) => frame.x(time) < frame.width - 26);
+  return [
+    h("div", { class: "legend" }, h("b", {}, "Requests waiting"),
+      known(timeline.queue) ? legendItem(estimated ? "Our count (estimated)" : "Our count", `area queue${estimated}`, block) : h("span", { class: "unknown" }, "Our count: not known"),
+      known(timeline.gate) && legendItem("At the gate", "area gate", block),
+      readings ? legendItem("The server's gauge, as scraped", "gauge", "M2 6h0m5 0h0m5 0h0") : h("span", { class: "unknown" }, "The server's gauge: not scraped"),
+      missed.length > 0 && legendItem("No scrape saw it", "missed", pointer({ x: 7, y: 9 }))),
+    svg("svg", { id: "queue-lane", width: frame.width, height: bottom + AXIS, "aria-hidden": "true" },
+      svg("pattern", { id: "stripes", width: 5, height: 5, patternUnits: "userSpaceOnUse", patternTransform: "rotate(45)" }, svg("rect", { width: 2.5, height: 5 })),
+      grid(frame, [0, top / 2, top].map((n) => ({ y: y(n), label: count(n) })), bottom),
+      svg("path", { class: "area gate", d: steps(timeline.gate, x, y) }),
+      svg("path", { class: `area queue${estimated}`, d: steps(timeline.queue, x, y) }),
+      svg("path", { class: "gauge", d: readings }),
+      svg("path", { class: "missed", d: missed.map(pointer).join("") }),
+      svg("g", { class: "grid" }, labelled.map(({ time, label }) => svg("text", { x: px(frame.x(time)), y: bottom + 18, "text-anchor": "middle" }, label)))),
+  ];
+}

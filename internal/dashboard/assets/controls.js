@@ -1,0 +1,90 @@
+// Links, shortcuts, the theme and the small dialogs.
+
+import { now, withStorage } from "./api.js";
+import { byId, closest, h, render } from "./dom.js";
+import { PHASES, PHASE_ORDER, swatch } from "./phases.js";
+import { steps } from "./range.js";
+import { currentView, fixed, go, href, navigate, rangeOf } from "./view.js";
+
+const STORED_THEME = "waitscope-theme";
+let toastTimer = 0;
+
+/** @param {string} text */
+export function toast(text) {
+  byId("toast").textContent = text;
+  clearTimeout(toastTimer);
+  toastTimer = setTimeout(() => byId("toast").replaceChildren(), 3000);
+}
+
+/** Calls handle when a button with this data-action is pressed. @param {string} action @param {(button: HTMLElement) => void} handle */
+export function onAction(action, handle) {
+  document.addEventListener("click", (event) => {
+    const button = closest(event, `[data-action="${action}"]`);
+    if (button instanceof HTMLElement) handle(button);
+  });
+}
+
+onAction("close-dialog", (button) => button.closest("dialog")?.close());
+
+// The link fixes a live range, so that whoever opens it later sees what was meant.
+onAction("copy-link", async () => {
+  const range = rangeOf(currentView(), now());
+  const link = new URL(href(range.live ? fixed(range.from, range.to) : {}), location.href).href;
+  try {
+    await navigator.clipboard.writeText(link);
+    toast("Link copied");
+  } catch { // there is no clipboard over plain HTTP, except on localhost
+    byId("link-text", HTMLInputElement).value = link;
+    byId("link", HTMLDialogElement).showModal();
+    byId("link-text", HTMLInputElement).select();
+  }
+});
+
+document.addEventListener("click", (event) => {
+  const link = closest(event, "a[href]");
+  if (!(link instanceof HTMLAnchorElement) || link.pathname !== location.pathname || link.hash) return;
+  if (event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
+  event.preventDefault();
+  if (link.href !== location.href) navigate(link.href);
+});
+
+/** Moves the focus to the neighbouring row. An open request follows it down the waterfall. @param {KeyboardEvent} event */
+function moveInList(event) {
+  const item = closest(event, ".rows > li");
+  const next = (event.key === "ArrowDown" ? item?.nextElementSibling : item?.previousElementSibling)?.querySelector("a");
+  if (!next) return;
+  event.preventDefault();
+  next.focus();
+  if (currentView().request && next.closest("#waterfall")) navigate(next.href, true);
+}
+
+document.addEventListener("keydown", (event) => {
+  const command = (event.ctrlKey || event.metaKey) && !event.altKey; // some layouts type [ with Ctrl and Alt
+  if (command || event.defaultPrevented || closest(event, "input, select, dialog")) return;
+  const step = /** @type {Record<string, Parameters<typeof go>[0]>} */ (steps())[event.key === "=" ? "+" : event.key];
+  if (step) go(step);
+  else if (event.key === "ArrowDown" || event.key === "ArrowUp") moveInList(event);
+  else if (event.key === "Escape" && currentView().request) go({ request: "" });
+  else if (event.key === "?") byId("help", HTMLDialogElement).showModal();
+  else if (event.key === "/") {
+    event.preventDefault();
+    byId("find-text", HTMLInputElement).select();
+    byId("find-text").focus();
+  }
+});
+
+byId("detail-close").addEventListener("click", () => go({ request: "" }));
+byId("help-open").addEventListener("click", () => byId("help", HTMLDialogElement).showModal());
+render(byId("help-phases"), PHASE_ORDER.flatMap((phase) => [h("dt", {}, swatch(phase), PHASES[phase].label), h("dd", {}, PHASES[phase].meaning)]));
+
+const root = document.documentElement;
+root.dataset.theme = withStorage(() => localStorage.getItem(STORED_THEME)) ?? "";
+
+// Choosing the system's own theme goes back to following the system.
+byId("theme").addEventListener("click", () => {
+  const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
+  const next = (root.dataset.theme || system) === "dark" ? "light" : "dark";
+  const theme = next === system ? "" : next;
+  root.dataset.theme = theme;
+  withStorage(() => localStorage.setItem(STORED_THEME, theme));
+});

@@ -1,0 +1,152 @@
+// One request: what it waited for, who was ahead of it, and what it found on arrival.
+
+import { h, name } from "./dom.js";
+import { UNKNOWN, approx, count, duration, moment, percent, plural, zone } from "./format.js";
+import { cancelButton } from "./now.js";
+import { PHASES, abandoned, bar, endOf, outcomeBadge, segments, startOf, swatch } from "./phases.js";
+import { around, href } from "./view.js";
+
+/** @import {Child} from "./dom.js" */
+
+const QUEUE_SOURCES = {
+  server: "The server stated the queue time.",
+  derived: "Queue is the time in the server less the work that the server reported.",
+  estimated: "Queue and prefill are estimates, from replaying arrivals through the server's slots.",
+};
+
+/** @param {string} title @param {...(Child | Child[])} content */
+const section = (title, ...content) => h("section", { "data-id": title }, h("h3", {}, title), ...content);
+
+/** @param {...([string, Child] | false)} rows a row without a value is left out */
+function facts(...rows) {
+  return h("dl", { class: "facts" }, rows.flatMap((row) => (row && row[1] ? [h("dt", {}, row[0]), h("dd", {}, row[1])] : [])));
+}
+
+/** @param {RequestRecord} request */
+function headline(request) {
+  const total = duration(request.e2e_ms);
+  if (request.outcome === "rejected") return "Refused by waitscope";
+  if (request.ttft_ms !== undefined) return `${duration(request.ttft_ms)} to the first token`;
+  if (abandoned(request)) return `Gave up after ${total}, with nothing`;
+  if (!request.outcome) return `${total} so far, with no output yet`;
+  return { ok: `${total} to the whole reply`, error: `Failed after ${total}`, timeout: `Timed out after ${total}`, cancelled: `Cancelled after ${total}` }[request.outcome];
+}
+
+/** The wait's largest part, and who caused it, in a sentence. @param {Detail} detail */
+function verdict({ request, behind }) {
+  if (request.outcome === "rejected") return [`The server never saw it: ${request.error_type ?? `HTTP ${request.status}`}.`];
+  const [most] = segments(request).filter(({ phase }) => phase !== "decode" && phase !== "other").sort((a, b) => b.ms - a.ms);
+  if (!most) return [];
+  const queued = ["gate", "queue", "queue_and_prefill"].includes(most.phase) && behind.total > 0;
+  const holder = queued ? behind.keys?.[0] : undefined;
+  return [
+    `It ${request.outcome ? "spent" : "has spent"} `, h("b", {}, approx(duration(most.ms), most.estimated)), ` ${PHASES[most.phase].doing}`,
+    queued && `, ${behind.uncertain ? "alongside" : "behind"} ${plural(behind.total, "request")}`, ". ",
+    ...(holder?.share ? [h("b", {}, name(holder.key, "Keyless clients")), ` held ${percent(holder.share)} of the slot time meanwhile. `] : []),
+    request.cold_start && "The model was asleep or unloaded when it arrived.",
+  ];
+}
+
+/** @param {RequestRecord} request */
+function breakdown(request) {
+  const list = segments(request);
+  return section("Where the time went",
+    h("div", { class: "big" }, bar(list, 0, request.e2e_ms)),
+    h("table", {}, h("tbody", {},
+      list.map(({ phase, ms, estimated }) => h("tr", { title: PHASES[phase].meaning },
+        h("th", { scope: "row" }, swatch(phase, estimated), PHASES[phase].label, estimated && h("span", { class: "muted" }, " estimated"),
+          phase === request.ended_in_phase && h("span", { class: "error" }, " ended here")),
+        h("td", {}, approx(duration(ms), estimated)), h("td", { class: "muted" }, percent(request.e2e_ms ? ms / request.e2e_ms : undefined)))),
+      h("tr", { class: "sum" }, h("th", { scope: "row" }, request.outcome ? "Total" : "So far"), h("td", {}, duration(request.e2e_ms)), h("td")))),
+    request.queue_source && h("p", { class: "hint" }, QUEUE_SOURCES[request.queue_source]));
+}
+
+/** Draws a request within a window of time, cut off at its edges. @param {RequestRecord} request @param {number} from @param {number} to */
+function clippedBar(request, from, to) {
+  let at = startOf(request);
+  const list = segments(request).map((segment) => {
+    const start = at;
+    at += segment.ms;
+    return { ...segment, shown: Math.max(Math.min(at, to) - Math.max(start, from), 0) };
+  });
+  return bar(list, Math.max(startOf(request) - from, 0), to - from);
+}
+
+/** @param {Detail} detail */
+function ahead({ request, behind }) {
+  if (!behind.wait || !behind.total) {
+    const waited = behind.wait && Date.parse(behind.wait.to) - Date.parse(behind.wait.from) > 250 && !behind.uncertain;
+    return section("Who was ahead", h("p", { class: "muted" }, waited
+      ? "No request through waitscope. The server may have been busy with traffic that bypasses it."
+      : "Nobody: it waited behind no other request."));
+  }
+  const [waitFrom, waitTo] = [Date.parse(behind.wait.from), Date.parse(behind.wait.to)];
+  const margin = Math.max((waitTo - waitFrom) / 5, 1);
+  const others = (behind.requests ?? []).map(({ record }) => record);
+  const row = (/** @type {RequestRecord} */ other) => h("li", { "data-id": other.id },
+    h("a", { class: "row", href: href({ request: other.id }), "aria-current": other === request && "true" },
+      h("span", { class: "who" }, other === request ? h("b", {}, "This request") : name(other.key, "no key")),
+      clippedBar(other, waitFrom - margin, waitTo + margin)));
+  return section(behind.uncertain ? "Who else was in the server" : "Who was ahead",
+    h("table", { id: "holders" }, h("tbody", {}, (behind.keys ?? []).slice(0, 5).map((key) => h("tr", {},
+      h("th", { scope: "row" }, name(key.key, "no key")), h("td", { class: "muted" }, plural(key.requests, "request")),
+      h("td", {}, `${duration(key.held_ms)} in a slot`), h("td", { class: "muted" }, percent(key.share)))))),
+    h("ol", { class: "rows ahead" }, [...others, request].map(row)),
+    h("p", { class: "hint" }, "The shaded part is this request's wait.",
+      behind.total > others.length && ` Shown are the ${others.length} of ${count(behind.total)} that held a slot longest.`));
+}
+
+/** @param {RequestRecord} request */
+function arrival(request) {
+  const age = request.server_sample_age_ms;
+  const figure = (/** @type {number | undefined} */ n, /** @type {string} */ label) => h("div", {}, h("b", {}, count(n)), label);
+  return section("At its arrival",
+    h("div", { class: "figures" }, figure(request.in_flight_at_arrival, "others in flight"),
+      request.gate_waiting_at_arrival !== undefined && figure(request.gate_waiting_at_arrival, "at the gate"),
+      figure(request.server_running, "server running"), figure(request.server_waiting, "server waiting")),
+    h("p", { class: "hint" }, age === undefined ? "There was no scrape of the server's own figures." : `The server's figures are from a scrape ${duration(age)} earlier.`));
+}
+
+/** @param {RequestRecord} request */
+function reply(request) {
+  const counted = request.tokens_source === "counted";
+  const stated = (/** @type {number | undefined} */ ms) => ms !== undefined && duration(ms);
+  return section("Tokens", facts(
+    ["Input", `${count(request.input_tokens)}${request.cached_tokens === undefined ? "" : `, of which ${count(request.cached_tokens)} cached`}`],
+    ["Output", approx(count(request.output_tokens), counted) + (counted ? ", counted from events" : "")],
+    ["Time a token", approx(duration(request.tpot_ms), counted)],
+    request.first_answer_ms !== request.ttft_ms && ["First after reasoning", stated(request.first_answer_ms)],
+    ["Longest gap", stated(request.max_gap_ms)],
+    ["Blocked on the client", stated(request.client_stall_ms)],
+    ["Put back in the queue", request.retractions ? plural(request.retractions, "time") : null]));
+}
+
+/** @param {RequestRecord} request */
+function identity(request) {
+  const text = (/** @type {string | undefined} */ value) => value && name(value);
+  return section("Request", facts(
+    ["Model", text(request.model)],
+    ["Path", text(`${request.method ?? ""} ${request.path}`.trim())],
+    ["Ending", [request.status ? `HTTP ${request.status}` : "", request.outcome, request.error_type, request.finish_reason].filter(Boolean).join(", ") || UNKNOWN],
+    ["Client", text(request.client_address)],
+    ["User agent", text(request.user_agent)],
+    ["Instance", text(request.instance)],
+    ["Id", h("code", {}, request.id)],
+    ["Trace", request.trace_id && h("code", {}, request.trace_id)]));
+}
+
+/** @param {Detail} detail */
+export function describe(detail) {
+  const { request } = detail;
+  const served = Boolean(request.operation) && request.outcome !== "rejected";
+  return [
+    h("div", { class: "lead" },
+      h("p", { class: "byline" }, h("b", {}, name(request.key, "no key")), request.user && name(request.user),
+        h("span", { class: "muted" }, `${moment(startOf(request))} ${zone(startOf(request))}`), outcomeBadge(request)),
+      h("p", { id: "headline" }, headline(request)),
+      h("p", { id: "verdict" }, verdict(detail)),
+      h("p", { class: "buttons" }, h("a", { href: href(around(startOf(request), endOf(request))) }, "Zoom the timeline to it"), !request.outcome && cancelButton(request))),
+    ...(served ? [breakdown(request), ahead(detail), arrival(request), reply(request)] : []),
+    identity(request),
+  ];
+}

@@ -1,0 +1,65 @@
+// The bar that chooses the time range.
+
+import { now } from "./api.js";
+import { byId, h, render } from "./dom.js";
+import { MINUTE, clock, duration, moment, parseTime, sameDay, zone } from "./format.js";
+import { DEFAULT_LAST, currentView, fixed, go, href, live, rangeOf } from "./view.js";
+
+/** @import {View} from "./view.js" */
+
+const PRESETS = ["5m", "15m", "1h", "6h", "24h", "7d", "30d"];
+
+/** A link that changes the view, as one of a row of choices. @param {string} label @param {Partial<View>} changes @param {boolean} chosen */
+export function choice(label, changes, chosen) {
+  return h("a", { href: href(changes), "aria-current": chosen && "true" }, label);
+}
+
+/** The views that the keys [ ] + - lead to. A range never runs past the present. */
+export function steps() {
+  const { from, to } = rangeOf(currentView(), now());
+  const length = to - from;
+  const moved = (/** @type {number} */ start, /** @type {number} */ size) =>
+    start + size < now() - 1000 ? fixed(start, start + size) : live(lengthName(size));
+  return {
+    "[": moved(from - length / 2, length),
+    "]": moved(from + length / 2, length),
+    "+": fixed(from + length / 4, to - length / 4),
+    "-": moved(from - length / 2, length * 2),
+  };
+}
+
+/** @param {number} ms */
+function lengthName(ms) {
+  const seconds = Math.ceil(ms / 1000);
+  const named = PRESETS.find((last) => Math.abs(-rangeOf({ ...currentView(), ...live(last) }, 0).from - ms) < 2000);
+  return named ?? (seconds < 600 ? `${seconds}s` : seconds < 86_400 ? `${Math.round(seconds / 60)}m` : `${Math.round(seconds / 3600)}h`);
+}
+
+export function drawRange() {
+  const view = currentView();
+  const range = rangeOf(view, now());
+  const step = steps();
+  const button = (/** @type {keyof typeof step} */ key, /** @type {string} */ sign, /** @type {string} */ label) =>
+    h("a", { href: href(step[key]), "aria-label": label, title: `${label} ( ${key} )` }, sign);
+  const end = sameDay(range.from, range.to) ? clock(range.to) : moment(range.to);
+  render(byId("range-presets"), PRESETS.map((last) => choice(last, live(last), range.live && (view.last || DEFAULT_LAST) === last)));
+  render(byId("range-steps"), button("[", "‹", "Earlier"), button("-", "−", "Zoom out"), button("+", "+", "Zoom in"), button("]", "›", "Later"));
+  render(byId("range-label"), range.live
+    ? [h("span", { class: "state up" }, "Live"), h("span", { class: "muted" }, `last ${duration(range.to - range.from)}`),
+      h("a", { href: href(fixed(range.from, range.to)) }, "Pause")]
+    : [h("b", {}, `${moment(range.from)} – ${end}`), h("span", { class: "muted" }, zone(range.from)), h("a", { href: href(live(DEFAULT_LAST)) }, "Back to live")]);
+}
+
+const findText = byId("find-text", HTMLInputElement);
+const findError = byId("find-error");
+
+byId("find").addEventListener("submit", (event) => {
+  event.preventDefault();
+  const text = findText.value.trim();
+  const time = parseTime(text, now());
+  if (time !== undefined) go({ ...fixed(time - 5 * MINUTE, time + 5 * MINUTE), sort: "slowest", request: "" });
+  else if (/^[\w-]{8,}$/.test(text) && !/^\d{4}-\d\d-\d\d$/.test(text)) go({ request: text });
+  else findError.textContent = "Type a time that has passed, such as 15:10, yesterday 3:10pm or 2026-03-01 15:10, or a reply's X-Request-Id.";
+});
+
+for (const type of ["input", "blur"]) findText.addEventListener(type, () => findError.replaceChildren());

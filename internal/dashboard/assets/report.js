@@ -1,0 +1,133 @@
+// The report on the range: findings, where the waiting went, queue episodes and usage.
+
+import { empty, h, name } from "./dom.js";
+import { approx, count, duration, moment, percent, plural } from "./format.js";
+import { gaveUp } from "./now.js";
+import { PHASES, bar, swatch } from "./phases.js";
+import { choice } from "./range.js";
+import { around, currentView, href } from "./view.js";
+
+/** @import {Child} from "./dom.js" */
+
+const MOST_EPISODES = 6;
+
+/** @param {string} title @param {...Child} summary */
+export const heading = (title, ...summary) => h("header", {}, h("h2", {}, title), h("div", { class: "summary" }, summary));
+
+/** @param {string[]} columns @param {Child[]} rows */
+function table(columns, rows) {
+  return h("div", { class: "table" }, h("table", {},
+    h("thead", {}, h("tr", {}, columns.map((column) => h("th", { scope: "col" }, column)))), h("tbody", {}, rows)));
+}
+
+/** @param {number} n */
+const badCount = (n) => h("td", { class: n ? "error" : "muted" }, count(n));
+
+/** @param {WaitReport} report */
+export function rangeSummary({ requests, ttft, abandoned }) {
+  if (!requests) return [];
+  const figure = (/** @type {string} */ label, /** @type {number | undefined} */ ms) => h("span", {}, `${label} `, h("b", {}, duration(ms)));
+  return [h("span", {}, plural(requests, "request")), figure("first token p50", ttft?.p50_ms), figure("p95", ttft?.p95_ms), gaveUp(abandoned)];
+}
+
+/** @param {Finding} finding */
+function findingItem({ kind, text, advice, key, model, range, request_id: request }) {
+  const link = (/** @type {Parameters<typeof href>[0]} */ changes, /** @type {Child[]} */ ...label) => h("a", { href: href(changes) }, label);
+  return h("li", { "data-id": kind }, h("p", {}, text), advice && h("p", { class: "hint" }, advice),
+    h("p", { class: "links" },
+      request && link({ request }, "Open the worst case"),
+      range?.from && range.to && link(around(Date.parse(range.from), Date.parse(range.to)), "Zoom to it"),
+      key && link({ key }, "Only ", name(key)),
+      model && link({ model }, "Only ", name(model))));
+}
+
+/** @param {WaitReport} report */
+export function findings(report) {
+  const nothing = report.too_little_data
+    ? empty("Too little data", `This range has ${plural(report.requests, "request")}. Findings need more: try a longer one.`)
+    : empty("Nothing stands out", "No known cause of waiting shows in this range.");
+  const notes = report.findings.length || !report.too_little_data ? report.notes : [];
+  return [
+    heading("Findings"),
+    report.findings.length ? h("ol", { class: "findings" }, report.findings.map(findingItem)) : nothing,
+    notes.length > 0 && h("ul", { class: "notes hint" }, notes.map((note) => h("li", {}, note))),
+  ];
+}
+
+/** @param {WaitReport} report */
+export function phases(report) {
+  const shares = report.phases.filter(({ share }) => share >= 0.005);
+  const title = heading("Where the waiting went");
+  if (!shares.length) return [title, empty("No waiting to divide", "This splits the time before output by phase.")];
+  const list = shares.map(({ phase, ms, estimated = false }) => ({ phase, ms, estimated }));
+  return [
+    title,
+    h("div", { class: "big" }, bar(list, 0, list.reduce((sum, { ms }) => sum + ms, 0))),
+    h("div", { class: "legend" }, shares.map(({ phase, share, estimated }) =>
+      h("span", { title: PHASES[phase].meaning }, swatch(phase, estimated), PHASES[phase].label, h("b", {}, approx(percent(share), estimated))))),
+    h("h3", {}, "First token, by load at arrival"),
+    table(["In flight", "Requests", "p50", "p95", "Gave up"], report.ttft_by_load.filter((row) => row.requests).map((row) => h("tr", { "data-id": row.in_flight },
+      h("th", { scope: "row" }, row.in_flight), h("td", { class: "muted" }, count(row.requests)),
+      h("td", {}, duration(row.ttft?.p50_ms)), h("td", {}, duration(row.ttft?.p95_ms)), badCount(row.abandoned)))),
+  ];
+}
+
+/** @param {Episode} episode */
+function episodeItem(episode) {
+  const start = Date.parse(episode.start);
+  const [holder] = episode.holders;
+  const atGate = episode.gate_ms >= episode.waited_ms / 2;
+  const [kind, sight] = atGate ? ["", "at the gate"] : episode.seen_by_scrape === undefined ? ["", "not scraped"]
+    : episode.seen_by_scrape ? ["", "a scrape saw it"] : ["warn", "no scrape saw it"];
+  return h("li", { "data-id": episode.start }, h("a", { class: "row", href: href({ ...around(start, start + episode.length_ms), sort: "slowest" }) },
+    h("span", {}, h("b", {}, moment(start)), ` for ${approx(duration(episode.length_ms), episode.estimated)}${episode.ongoing ? " so far" : ""}`),
+    h("span", { class: `badge ${kind}` }, sight),
+    h("span", { class: "hint" }, `Peak of ${count(episode.peak)} waiting`, holder ? [", ", name(holder.key, "no key"), ` held ${percent(holder.share)} of the slots`] : [])));
+}
+
+/** @param {WaitReport} report */
+export function episodes({ queue, requests }) {
+  const title = "Queue episodes";
+  if (!queue.episodes.length) {
+    return [heading(title), requests && !queue.requests_known
+      ? empty("Not known", "The server states no queue times. If it has a fixed number of slots, --server-slots lets waitscope estimate them.")
+      : empty("No queue formed", "Spells in which requests waited for a slot show here.")];
+  }
+  const worst = queue.episodes.toSorted((a, b) => b.waited_ms - a.waited_ms).slice(0, MOST_EPISODES);
+  return [
+    heading(title, queue.episode_count > worst.length ? `worst ${worst.length} of ${count(queue.episode_count)}` : count(queue.episode_count),
+      queue.episodes_unseen ? `, ${count(queue.episodes_unseen)} unseen` : null),
+    h("ol", { class: "rows" }, worst.map(episodeItem)),
+  ];
+}
+
+/** @param {Usage} row @param {"key" | "user" | "model"} field */
+function usageRow(row, field) {
+  const tokens = (/** @type {number | undefined} */ n) =>
+    h("td", { title: row.tokens_partial && "Some replies had no count from the server" }, approx(count(n), row.tokens_partial));
+  const chosen = currentView()[field] === row.name;
+  const label = row.rest ? h("span", { class: "muted" }, "all others")
+    : row.name ? h("a", { href: href({ [field]: chosen ? "" : row.name }), "aria-current": chosen && "true" }, name(row.name)) : name("", `no ${field}`);
+  return h("tr", { "data-id": `${row.rest} ${row.name}` },
+    h("th", { scope: "row" }, label),
+    h("td", {}, h("span", { class: "meter" }, h("span", {}, h("i", { style: `width:${(100 * row.slot_share).toFixed(1)}%` })), percent(row.slot_share))),
+    h("td", {}, count(row.requests)), tokens(row.input_tokens), tokens(row.output_tokens),
+    h("td", {}, duration(row.ttft?.p50_ms)), h("td", {}, duration(row.ttft?.p95_ms)),
+    badCount(row.abandoned), badCount(row.errors), badCount(row.refused));
+}
+
+/** @param {WaitReport} report */
+export function usage(report) {
+  const fields = /** @type {const} */ (["key", "user", "model"]);
+  const field = fields.find((other) => other === currentView().usage) ?? "key";
+  const rows = report[`${field}s`];
+  const capital = (/** @type {string} */ text) => text.charAt(0).toUpperCase() + text.slice(1);
+  const advice = field === "user" && report.requests ? "With --user-header, waitscope tells apart the people behind one key." : "Usage shows once there are requests in this range.";
+  return [
+    h("header", {}, h("h2", {}, "Usage"), h("div", { class: "segments", role: "group", "aria-label": "Usage by" },
+      fields.map((other) => choice(`By ${other}`, { usage: other === "key" ? "" : other }, other === field)))),
+    rows.some((row) => row.name || field !== "user")
+      ? table([capital(field), "Slot time", "Requests", "Tokens in", "Tokens out", "TTFT p50", "p95", "Gave up", "Failed", "Refused"], rows.map((row) => usageRow(row, field)))
+      : empty(`No ${field}s`, advice),
+  ];
+}

@@ -1,0 +1,153 @@
+// The admin routes' replies, as far as the page reads them. Times of day are RFC 3339 strings.
+
+type Phase = "upload" | "gate" | "load" | "queue" | "prefill" | "queue_and_prefill" | "decode" | "other";
+
+interface RequestRecord extends Partial<Record<`${Phase}_ms`, number>> {
+  id: string;
+  time: string;
+  instance?: string;
+  trace_id?: string;
+  model?: string;
+  method?: string;
+  path: string;
+  operation?: string;
+  stream?: boolean;
+  status?: number;
+  key?: string;
+  user?: string;
+  client_address?: string;
+  user_agent?: string;
+  outcome?: "ok" | "error" | "cancelled" | "timeout" | "rejected";
+  error_type?: string;
+  finish_reason?: string;
+  ended_in_phase?: Phase;
+  phase?: Phase;
+  ttft_ms?: number;
+  first_answer_ms?: number;
+  e2e_ms: number;
+  tpot_ms?: number;
+  max_gap_ms?: number;
+  input_tokens?: number;
+  cached_tokens?: number;
+  output_tokens?: number;
+  tokens_source?: "server" | "counted";
+  retractions?: number;
+  queue_source?: "server" | "derived" | "estimated";
+  client_stall_ms?: number;
+  cold_start?: boolean;
+  in_flight_at_arrival?: number;
+  gate_waiting_at_arrival?: number;
+  server_running?: number;
+  server_waiting?: number;
+  server_sample_age_ms?: number;
+}
+
+interface ServerStatus {
+  server: string | null;
+  build: string | null;
+  state: "up" | "down" | "loading" | "asleep" | null;
+  problem: string | null;
+  model_name: string | null;
+  loaded_models?: string[];
+  slots: number | null;
+  running: number | null;
+  running_source: string | null;
+  waiting: number | null;
+  waiting_source: string | null;
+  sample_age_ms: number | null;
+  kv_cache_usage: number | null;
+}
+
+interface Level { now: number; peak: number }
+
+interface Present {
+  time: string;
+  version: string;
+  status: ServerStatus;
+  in_flight: Level;
+  queue?: Level;
+  gate?: Level;
+  tokens_per_second?: number;
+  requests: RequestRecord[];
+  history: { in_memory: boolean; failing: boolean; dropped: number; last_cause?: string; refusals_skipped: number; set_aside?: string };
+}
+
+interface Span { from?: string; to?: string }
+interface Extent extends Span { records: number; bytes: number }
+interface RequestPage { requests: RequestRecord[]; next?: string }
+interface KeyTime { key: string; requests: number; held_ms: number; share: number }
+
+interface Detail {
+  request: RequestRecord;
+  behind: {
+    wait?: Required<Span>;
+    uncertain?: boolean;
+    total: number;
+    requests: { record: RequestRecord; overlap_ms: number; held_ms: number }[] | null;
+    keys: KeyTime[] | null;
+  };
+}
+
+interface Dot { id: string; time: string; ms: number; kind: "ttft" | "abandoned" | "unstreamed" | "waiting"; key?: string }
+type Series = (number | null)[];
+
+interface Timeline extends Required<Span> {
+  bucket_ms: number;
+  instances: string[];
+  requests: number;
+  dots: Dot[];
+  thinned: boolean;
+  queue: Series;
+  queue_estimated: boolean;
+  gate: Series;
+  server_running: Series;
+  server_waiting: Series;
+}
+
+interface Percentiles { count: number; p50_ms: number; p95_ms: number; p99_ms: number; max_ms: number; approximate?: boolean }
+
+interface Usage {
+  name: string;
+  rest?: boolean;
+  requests: number;
+  errors: number;
+  refused: number;
+  abandoned: number;
+  input_tokens?: number;
+  output_tokens?: number;
+  tokens_partial?: boolean;
+  slot_ms: number;
+  slot_share: number;
+  ttft?: Percentiles;
+}
+
+interface Episode {
+  start: string;
+  length_ms: number;
+  peak: number;
+  requests: number;
+  waited_ms: number;
+  gate_ms: number;
+  estimated?: boolean;
+  ongoing?: boolean;
+  holders: KeyTime[];
+  seen_by_scrape?: boolean;
+}
+
+interface Finding { kind: string; text: string; advice?: string; key?: string; model?: string; range?: Span; request_id?: string }
+
+interface WaitReport {
+  requests: number;
+  unfinished: number;
+  ttft?: Percentiles;
+  abandoned?: Percentiles;
+  phases: { phase: Phase; ms: number; share: number; estimated?: boolean }[];
+  ttft_by_load: { in_flight: string; requests: number; ttft?: Percentiles; abandoned: number }[];
+  keys: Usage[];
+  users: Usage[];
+  models: Usage[];
+  queue: { requests_known: number; episode_count: number; episodes_unseen?: number; episodes: Episode[] };
+  findings: Finding[];
+  notes: string[];
+  too_little_data: boolean;
+}
