@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 
 	"github.com/alecthomas/kong"
 	"golang.org/x/term"
@@ -22,19 +23,33 @@ type app struct {
 
 // dataDir returns the data folder, which may not exist yet, and says which it is.
 func (a *app) dataDir() (string, error) {
-	dir := a.line.DataDir
-	if dir == "" {
-		var err error
-		if dir, err = datadir.Default(); err != nil {
-			return "", err
-		}
+	dir, err := a.chooseDataDir()
+	if err != nil {
+		return "", err
 	}
 	fmt.Fprintf(a.stderr, "data folder: %s\n", plain.Text(dir))
 	return dir, nil
 }
 
+func (a *app) chooseDataDir() (string, error) {
+	if a.line.DataDir != "" {
+		return a.line.DataDir, nil
+	}
+	file, err := config.File(a.line.Config)
+	if err != nil || file.DataDir != "" {
+		return file.DataDir, err
+	}
+	return datadir.Default()
+}
+
 // completeConfig fills what the command's flags left unset from variables and the file, and checks it.
-func (a *app) completeConfig(*config.Config) error { return nil }
+func (a *app) completeConfig(settings *config.Config) error {
+	return settings.Resolve(a.line.Config, a.flagGiven)
+}
+
+func (a *app) flagGiven(name string) bool {
+	return slices.ContainsFunc(a.parsed.Path, func(step *kong.Path) bool { return step.Flag != nil && step.Flag.Name == name })
+}
 
 func isTerminal(w io.Writer) bool {
 	file, ok := w.(*os.File)

@@ -1,3 +1,159 @@
 package main
 
-type keysCommand struct{}
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"waitscope/internal/config"
+	"waitscope/internal/keys"
+)
+
+type keysCommand struct {
+	New    keysNewCommand    `cmd:"" help:"Make a key, and print it this once."`
+	List   keysListCommand   `cmd:"" help:"List the keys, with their limits and today's usage."`
+	Set    keysSetCommand    `cmd:"" help:"Change a key's role, expiry, priority or limits."`
+	Revoke keysRevokeCommand `cmd:"" help:"Remove a key, which ends its open requests."`
+}
+
+func (*keysCommand) Help() string {
+	return `A running proxy follows a change within 2 s.
+
+Examples:
+
+	waitscope keys new alice
+	waitscope keys new batch --priority=-1 --tokens-per-day 2000000 --expires 30d
+	waitscope keys new prometheus --role monitor
+	waitscope keys revoke batch`
+}
+
+// keyFlags leave alone what they do not mention.
+type keyFlags struct {
+	Name              string  `arg:"" help:"The name that Records and metrics show."`
+	Role              *string `placeholder:"ROLE" help:"client (the default), monitor or admin."`
+	Expires           *string `placeholder:"WHEN" help:"A duration like 30d, a date like 2027-01-31 (its start, in UTC), or never."`
+	Priority          *int    `placeholder:"N" help:"At the gate, higher goes first (0)."`
+	RequestsPerMinute *int    `placeholder:"N" help:"Limit on inference requests a minute; 0 is none."`
+	TokensPerDay      *int64  `placeholder:"N" help:"Limit on input and output tokens in a UTC day; 0 is none."`
+	MaxConcurrent     *int    `placeholder:"N" help:"Limit on inference requests open at once; 0 is none."`
+}
+
+func (f *keyFlags) change() (func(*keys.Entry), error) {
+	var expires *time.Time
+	if f.Expires != nil {
+		at, err := parseExpiry(*f.Expires, time.Now())
+		if err != nil {
+			return nil, fmt.Errorf("--expires: %w", err)
+		}
+		expires = &at
+	}
+	return func(entry *keys.Entry) {
+		setIfGiven(&entry.Role, f.Role)
+		setIfGiven(&entry.Expires, expires)
+		setIfGiven(&entry.Priority, f.Priority)
+		setIfGiven(&entry.RequestsPerMinute, f.RequestsPerMinute)
+		setIfGiven(&entry.TokensPerDay, f.TokensPerDay)
+		setIfGiven(&entry.MaxConcurrent, f.MaxConcurrent)
+	}, nil
+}
+
+func setIfGiven[T any](target, given *T) {
+	if given != nil {
+		*target = *given
+	}
+}
+
+func parseExpiry(text string, now time.Time) (time.Time, error) {
+	if strings.EqualFold(strings.TrimSpace(text), "never") {
+		return time.Time{}, nil
+	}
+	at, dateErr := config.ParseDate(text)
+	if duration, err := config.ParseDuration(text); err == nil {
+		at = now.Add(duration).UTC().Truncate(time.Millisecond)
+	} else if dateErr != nil {
+		return at, fmt.Errorf("%q is not a duration like 30d, a date like 2027-01-31, or never", text)
+	}
+	if !at.After(now) {
+		return at, fmt.Errorf("%q is in the past; to end a key now, revoke it", text)
+	}
+	return at, nil
+}
+
+type keysNewCommand struct {
+	keyFlags
+	NoStore bool `help:"Store nothing, and print on stderr the key's entry for the config file."`
+}
+
+func (c *keysNewCommand) Run(app *app) error {
+	change, err := c.change()
+	if err != nil {
+		return err
+	}
+	secret := keys.NewSecret()
+	entry := keys.Entry{Name: c.Name, Hash: keys.Hash(secret)}
+	change(&entry)
+	if err := entry.Normalize(); err != nil {
+		return err
+	}
+	if c.NoStore {
+		fmt.Fprintf(app.stderr, "Add this to the config file:\n\nkeys:\n%s\n", config.KeyLines(entry))
+	} else if err := storeKey(app, entry); err != nil {
+		return err
+	}
+	_, err = fmt.Fprintln(app.stdout, secret)
+	return err
+}
+
+func storeKey(app *app, entry keys.Entry) error {
+	dir, err := app.dataDir()
+	if err != nil {
+		return err
+	}
+	if err := keys.Add(dir, entry); err != nil {
+		return fmt.Errorf("%w; no key was made", err)
+	}
+	fmt.Fprintf(app.stderr, "Made the %s key %q. Only its hash is stored, so keep it now.\n", entry.Role, entry.Name)
+	return nil
+}
+
+type keysSetCommand struct{ keyFlags }
+
+func (c *keysSetCommand) Run(app *app) error {
+	if c.keyFlags == (keyFlags{Name: c.Name}) {
+		return errors.New("nothing to change; see `waitscope keys set --help`")
+	}
+	change, err := c.change()
+	if err != nil {
+		return err
+	}
+	return editKey(app, c.Name, "Changed", func(dir string) error { return keys.Change(dir, c.Name, change) })
+}
+
+type keysRevokeCommand struct {
+	Name string `arg:"" help:"The key's name."`
+}
+
+func (c *keysRevokeCommand) Run(app *app) error {
+	return editKey(app, c.Name, "Revoked", func(dir string) error { return keys.Revoke(dir, c.Name) })
+}
+
+func editKey(app *app, name, done string, edit func(dir string) error) error {
+	dir, err := app.dataDir()
+	if err != nil {
+		return err
+	}
+	if err = edit(dir); err == nil {
+		fmt.Fprintf(app.stderr, "%s the key %q.\n", done, name)
+		return nil
+	}
+	if !errors.Is(err, keys.ErrUnknownName) {
+		return err
+	}
+	listed, _ := listKeys(app, dir)
+	if i := slices.IndexFunc(listed, func(key listedKey) bool { return strings.EqualFold(key.Name, name) }); i >= 0 {
+		return fmt.Errorf("the key %q comes from the %s; change it there, and restart the proxy", name, listed[i].Source)
+	}
+	return fmt.Errorf("there is no key named %q; see `waitscope keys list`", name)
+}

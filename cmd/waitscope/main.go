@@ -8,10 +8,13 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"reflect"
 	"syscall"
+	"time"
 
 	"github.com/alecthomas/kong"
 
+	"waitscope/internal/config"
 	"waitscope/internal/plain"
 )
 
@@ -29,6 +32,8 @@ type commandLine struct {
 	Report  reportCommand  `cmd:"" help:"Say what clients waited for, and why."`
 	Bench   benchCommand   `cmd:"" help:"Measure a server's capacity with a repeatable workload."`
 	Version versionCommand `cmd:"" help:"Print the version."`
+
+	Healthcheck healthcheckCommand `cmd:"" help:"Succeed if the proxy on this machine answers; for containers."`
 }
 
 const (
@@ -52,6 +57,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		kong.Name("waitscope"),
 		kong.Description("A reverse proxy for your model server that says what each client waited for. Try: waitscope demo"),
 		kong.Writers(stdout, stderr),
+		kong.TypeMapper(reflect.TypeFor[time.Duration](), kong.MapperFunc(decodeDuration)),
 		kong.Exit(func(int) { helped = true }),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}),
 	)
@@ -73,6 +79,17 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		return coded.ExitCode()
 	}
 	return exitFailure
+}
+
+// decodeDuration gives flags the spellings that the config file has.
+func decodeDuration(ctx *kong.DecodeContext, target reflect.Value) error {
+	var text string
+	if err := ctx.Scan.PopValueInto("duration", &text); err != nil {
+		return err
+	}
+	duration, err := config.ParseDuration(text)
+	target.SetInt(int64(duration))
+	return err
 }
 
 // exitCoder is an error that chooses the exit status.

@@ -1,3 +1,92 @@
 package main
 
-type serveCommand struct{}
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+
+	"waitscope/internal/config"
+	"waitscope/internal/datadir"
+	"waitscope/internal/keys"
+	"waitscope/internal/plain"
+	"waitscope/internal/service"
+	"waitscope/internal/spool"
+)
+
+const firstKeyFile = "first-key"
+
+type serveCommand struct {
+	config.Config
+}
+
+func (*serveCommand) Help() string {
+	return `Each flag is also a variable (--some-name is WAITSCOPE_SOME_NAME) and a line of the config file (some_name). Keys are never flags: WAITSCOPE_UPSTREAM_KEY is the server's, WAITSCOPE_API_KEY a client's and WAITSCOPE_ADMIN_KEY an admin's.
+
+Examples:
+
+	WAITSCOPE_UPSTREAM_KEY=server-key waitscope serve --upstream http://127.0.0.1:8080
+	waitscope serve --upstream 127.0.0.1:11434 --server-slots 1 --max-concurrent auto
+	waitscope serve --otlp-endpoint localhost:4317 --request-log -`
+}
+
+func (c *serveCommand) Run(ctx context.Context, app *app) error {
+	if err := app.completeConfig(&c.Config); err != nil {
+		return err
+	}
+	dir, err := app.dataDir()
+	if err != nil {
+		return err
+	}
+	// Neither a stuck reader of our output nor one that has gone may stop the serving.
+	signal.Ignore(syscall.SIGPIPE)
+	stderr := spool.NewWriter(app.stderr)
+	defer stderr.Close()
+	log := slog.New(slog.NewTextHandler(stderr, nil))
+
+	options := service.Options{Config: c.Config, DataDir: dir, Log: log, Stdout: app.stdout}
+	if options.NeedsFirstKey() {
+		if err := makeFirstKey(app, dir); err != nil {
+			return fmt.Errorf("making the first key: %w; set WAITSCOPE_API_KEY, or give a --data-dir that can be written", err)
+		}
+	}
+	running, err := service.Start(options)
+	if err != nil {
+		return err
+	}
+	log.Info("serving", "clients", running.URL(), "dashboard", running.AdminURL(), "upstream", c.Upstream)
+	if c.NoAuth {
+		log.Warn("--no-auth: whoever can reach the clients' address can use the model")
+	}
+	select {
+	case <-ctx.Done():
+	case err = <-running.Failed():
+	}
+	log.Info("shutting down; open requests may finish", "limit", c.ShutdownTimeout)
+	running.Shutdown()
+	return err
+}
+
+// makeFirstKey shows the key only on a terminal, since any other stderr is likely a log.
+func makeFirstKey(app *app, dir string) error {
+	secret, path := keys.NewSecret(), filepath.Join(dir, firstKeyFile)
+	shown := isTerminal(app.stderr)
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	if err := keys.Add(dir, keys.Entry{Name: "default", Hash: keys.Hash(secret)}); err != nil {
+		return err
+	}
+	if shown {
+		fmt.Fprintf(app.stderr, "\nThere was no key, so here is a client key named default. It is shown only this once:\n\n    %s\n\n", secret)
+		return nil
+	}
+	if err := datadir.Replace(path, []byte(secret+"\n")); err != nil {
+		return err
+	}
+	fmt.Fprintf(app.stderr, "There was no key, so a client key named default is now in %s. Delete that file once you have the key.\n", plain.Text(path))
+	return nil
+}

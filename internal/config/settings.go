@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"waitscope/internal/when"
 )
 
 // setting is a field of a struct, under its name in the file.
@@ -78,21 +80,12 @@ func parseBool(text string) (bool, error) {
 	return false, fmt.Errorf("%q is not true or false", text)
 }
 
-const maxDays = 36_500
-
-// ParseDuration reads a duration in Go's units or in days, in any letter case.
+// ParseDuration reads a duration, which needs its unit unless it is 0.
 func ParseDuration(text string) (time.Duration, error) {
-	compact := strings.ToLower(strings.Join(strings.Fields(text), ""))
-	if number, ok := strings.CutSuffix(compact, "d"); ok {
-		if days, err := strconv.ParseFloat(number, 64); err == nil && days >= 0 && days <= maxDays {
-			return time.Duration(days * float64(24*time.Hour)), nil
-		}
+	if strings.TrimSpace(text) == "0" {
+		return 0, nil
 	}
-	duration, err := time.ParseDuration(compact)
-	if err != nil {
-		return 0, fmt.Errorf("%q is not a duration with its unit, like 500ms, 30s, 10m, 2h or 7d", text)
-	}
-	return duration, nil
+	return when.Length(text)
 }
 
 // ParseDate reads a date, which stands for its start, or a date with a time. The zone is UTC

@@ -1,13 +1,9 @@
 package config
 
 import (
-	"cmp"
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"net/url"
-	"os"
 	"strings"
 )
 
@@ -33,29 +29,4 @@ func ServerURL(text string) (*url.URL, error) {
 	}
 	address.RawPath = ""
 	return address, nil
-}
-
-// UpstreamKey returns the server's key from the environment.
-func UpstreamKey() string {
-	return cmp.Or(Secret("WAITSCOPE_UPSTREAM_KEY"), Secret("LOCAL_MODEL_API_KEY"))
-}
-
-// Secret returns a key from the environment, without the line end that secret files often add.
-func Secret(variable string) string { return strings.TrimSpace(os.Getenv(variable)) }
-
-// ClientTLS returns TLS settings that trust the certificates in caFile, or the system's if it is empty.
-func ClientTLS(caFile string) (*tls.Config, error) {
-	settings := &tls.Config{MinVersion: tls.VersionTLS12}
-	if caFile == "" {
-		return settings, nil
-	}
-	pem, err := ReadText(caFile)
-	if err != nil {
-		return nil, err
-	}
-	settings.RootCAs = x509.NewCertPool()
-	if !settings.RootCAs.AppendCertsFromPEM(pem) {
-		return nil, fmt.Errorf("%s holds no PEM certificate", caFile)
-	}
-	return settings, nil
 }

@@ -1,0 +1,112 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"text/tabwriter"
+	"time"
+
+	"waitscope/internal/config"
+	"waitscope/internal/keys"
+)
+
+type keysListCommand struct {
+	JSON bool `name:"json" help:"Print JSON."`
+}
+
+type listedKey struct {
+	keys.Entry
+	Source   string      `json:"source"`
+	LastUsed time.Time   `json:"last_used,omitzero"`
+	Today    *keys.Usage `json:"today,omitempty"` // nil if the usage file cannot be read
+}
+
+func listKeys(app *app, dir string) ([]listedKey, error) {
+	stored, err := keys.List(dir)
+	if err != nil {
+		return nil, err
+	}
+	file, err := config.File(app.line.Config)
+	if err != nil {
+		return nil, err
+	}
+	usage, usageErr := keys.ReadUsage(dir)
+	if usageErr != nil {
+		fmt.Fprintf(app.stderr, "usage is unknown: %v\n", usageErr)
+	}
+	listed := []listedKey{}
+	add := func(source string, entries []keys.Entry) {
+		for _, entry := range entries {
+			entry.Hash = ""
+			key, today := listedKey{Entry: entry, Source: source}, usage[entry.Name].On(time.Now())
+			if usageErr == nil {
+				key.LastUsed, today.LastUsed = today.LastUsed, time.Time{}
+				key.Today = &today
+			}
+			listed = append(listed, key)
+		}
+	}
+	add("key file", stored)
+	add("config file", file.Keys)
+	add("environment", config.EnvironmentKeys())
+	return listed, nil
+}
+
+func (c *keysListCommand) Run(app *app) error {
+	dir, err := app.dataDir()
+	if err != nil {
+		return err
+	}
+	listed, err := listKeys(app, dir)
+	if err != nil {
+		return err
+	}
+	if c.JSON {
+		encoder := json.NewEncoder(app.stdout)
+		encoder.SetIndent("", "  ")
+		return encoder.Encode(map[string][]listedKey{"keys": listed})
+	}
+	if len(listed) == 0 {
+		fmt.Fprintln(app.stderr, "There are no keys. Make one with `waitscope keys new NAME`.")
+		return nil
+	}
+	table := tabwriter.NewWriter(app.stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "NAME\tROLE\tPRIORITY\tREQUESTS/MIN\tCONCURRENT\tTOKENS/DAY\tTOKENS TODAY\tREQUESTS TODAY\tLAST USED\tEXPIRES\tFROM")
+	for _, key := range listed {
+		tokens, requests, lastUsed := key.usageCells()
+		expires := keyTime(key.Expires)
+		if key.Expired(time.Now()) {
+			expires += " (expired)"
+		}
+		fmt.Fprintf(table, "%s\t%s\t%d\t%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\n", key.Name, key.Role, key.Priority,
+			keyLimit(int64(key.RequestsPerMinute)), keyLimit(int64(key.MaxConcurrent)), keyLimit(key.TokensPerDay),
+			tokens, requests, lastUsed, expires, key.Source)
+	}
+	return table.Flush()
+}
+
+func (k *listedKey) usageCells() (tokens, requests, lastUsed string) {
+	if k.Today == nil {
+		return "?", "?", "?"
+	}
+	tokens = strconv.FormatInt(k.Today.Tokens, 10)
+	if k.Today.EstimatedTokens > 0 {
+		tokens += fmt.Sprintf(" (%d estimated)", k.Today.EstimatedTokens)
+	}
+	return tokens, strconv.FormatInt(k.Today.Requests, 10), keyTime(k.LastUsed)
+}
+
+func keyLimit(limit int64) string {
+	if limit == 0 {
+		return "-"
+	}
+	return strconv.FormatInt(limit, 10)
+}
+
+func keyTime(at time.Time) string {
+	if at.IsZero() {
+		return "never"
+	}
+	return at.Local().Format("2006-01-02 15:04")
+}

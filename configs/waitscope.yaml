@@ -1,0 +1,40 @@
+# waitscope serve --config waitscope.yaml
+#
+# A flag beats a variable, and a variable beats this file. Every setting is in docs/config.md.
+# The server's key never stands here: it comes from WAITSCOPE_UPSTREAM_KEY.
+
+upstream: http://127.0.0.1:8080
+server: auto
+
+# Use :8090 to take clients from other machines.
+listen: 127.0.0.1:8090
+admin_listen: 127.0.0.1:8091
+
+scrape_interval: 1s
+history_max_age: 30d
+history_max_mb: 1024
+
+# Hold requests beyond the server's slots here, and share the slots fairly among keys.
+# max_concurrent: auto
+
+# Send metrics and spans to an OpenTelemetry Collector.
+# otlp_endpoint: localhost:4317
+
+# A chat front end has one key for a whole team; this header tells its users apart.
+# user_header: X-OpenWebUI-User-Name
+
+# Web pages that may call the proxy from a browser.
+# cors_origins:
+#   - https://chat.example.com
+
+# Routes that the built-in table leaves to admins.
+# routes:
+#   - method: GET
+#     path: /slots
+#     role: client
+
+# Keys for a machine whose data folder is read-only. `waitscope keys new NAME --no-store` prints one.
+# keys:
+#   - name: reports
+#     hash: sha256:0000000000000000000000000000000000000000000000000000000000000000
+#     tokens_per_day: 1000000

@@ -1,0 +1,98 @@
+package service
+
+import (
+	"net/http"
+
+	"waitscope/proxy"
+	"waitscope/scrape"
+)
+
+// proxyOptions takes the server's address, key and certificates from the scraper's options, so that
+// the two cannot differ.
+func (s *Service) proxyOptions(server scrape.Options) proxy.Options {
+	settings := &s.options.Config
+	options := proxy.Options{
+		Upstream: server.Upstream, UpstreamKey: server.Key, UpstreamTLS: server.TLS,
+		Identify: s.identify, NoAuth: settings.NoAuth, Origins: settings.CORSOrigins,
+		Instance: settings.Instance, UserHeader: settings.UserHeader, RequestUsage: settings.RequestUsage,
+		ClientTimeout: settings.ClientTimeout, ReplyTimeout: settings.ReplyTimeout,
+		MaxBodyBytes: int64(settings.MaxBodyMB) << 20, MaxRequests: settings.MaxRequests,
+		OnRecord: s.onRecord, OnInference: s.onInference, OnOutput: s.scraper.ReplyFlowing,
+		StartSpan: func(header http.Header) proxy.Span { return s.telemetry.StartSpan(header) },
+		Log:       s.options.Log,
+	}
+	for _, route := range settings.Routes {
+		options.Routes = append(options.Routes, proxy.Route(route))
+	}
+	if on, limit, _ := settings.Gate(); on {
+		options.Gate = &proxy.GateOptions{MaxConcurrent: limit, MaxWaiting: settings.GateMaxWaiting, MaxWait: settings.GateMaxWait}
+	}
+	return options
+}
+
+func (s *Service) onInference() {
+	s.scraper.RequestArrived()
+	s.history.Wake()
+}
+
+func (s *Service) onRecord(record *proxy.Record) {
+	s.history.Add(record)
+	if s.requestLog != nil {
+		s.requestLog.Add(record)
+	}
+	s.status.Add(record)
+	s.telemetry.Record(record)
+	if s.options.OnRecord != nil {
+		s.options.OnRecord(record)
+	}
+}
+
+func (s *Service) onSnapshot(snapshot *scrape.Snapshot) {
+	state := ServerState(snapshot)
+	if state.Slots == 0 {
+		state.Slots = s.options.Config.ServerSlots
+	}
+	s.proxy.SetServer(state)
+	s.status.Observe(snapshot)
+	s.history.AddSnapshot(snapshot)
+
+	on, limit, _ := s.options.Config.Gate()
+	if on && limit == 0 && snapshot.Kind != scrape.KindAuto && !snapshot.Loading && s.proxy.Load().Server == nil &&
+		(snapshot.Models == nil || len(state.Loaded) > 0) {
+		s.slotsWarning.Do(func() {
+			s.options.Log.Warn("--max-concurrent auto holds nothing back, since this server does not state its slots; give a number, or --server-slots")
+		})
+	}
+}
+
+func (s *Service) dropped() map[string]int64 {
+	dropped := map[string]int64{"history": s.history.Health().Dropped}
+	if s.requestLog != nil {
+		dropped["request_log"] = s.requestLog.Dropped()
+	}
+	return dropped
+}
+
+// ServerState returns the part of a Snapshot that the proxy measures with.
+func ServerState(snapshot *scrape.Snapshot) proxy.ServerState {
+	state := proxy.ServerState{
+		Time: snapshot.Time, Slots: orZero(snapshot.Slots), Asleep: snapshot.Asleep, StatesUsage: snapshot.Kind == scrape.KindLlamaCpp,
+		Running: snapshot.Figures.Running, Waiting: snapshot.Figures.Waiting, SampledAt: snapshot.ScrapedAt,
+	}
+	if snapshot.Models != nil {
+		state.Loaded = map[string]int{}
+	}
+	for _, model := range snapshot.Models {
+		if model.Loaded {
+			state.Loaded[model.Name] = orZero(model.Slots)
+		}
+	}
+	return state
+}
+
+func orZero(count *int) int {
+	if count == nil {
+		return 0
+	}
+	return *count
+}
