@@ -20,7 +20,7 @@ import (
 func TestMain(m *testing.M) {
 	for _, variable := range os.Environ() {
 		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "OTEL_") {
-			os.Unsetenv(name) //nolint:errcheck // The name came from the environment, so it is valid.
+			os.Unsetenv(name)
 		}
 	}
 	os.Exit(m.Run())

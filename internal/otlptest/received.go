@@ -21,7 +21,9 @@ func (c *Collector) JSON() string {
 }
 
 // Metrics returns every metric received, oldest first.
-func (c *Collector) Metrics() []gjson.Result { return c.All("resourceMetrics.#.scopeMetrics.#.metrics") }
+func (c *Collector) Metrics() []gjson.Result {
+	return c.All("resourceMetrics.#.scopeMetrics.#.metrics")
+}
 
 // Spans returns every span received.
 func (c *Collector) Spans() []gjson.Result { return c.All("resourceSpans.#.scopeSpans.#.spans") }
