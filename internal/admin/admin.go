@@ -27,7 +27,7 @@ type Options struct {
 	Status   func() status.Summary
 	Ready    func() error // its error is shown without a key
 	Load     func() proxy.Load
-	InFlight func() []proxy.Record
+	InFlight func() []proxy.Record // oldest first
 	Cancel   func(id string) bool
 	History  *history.Store
 	Log      *slog.Logger

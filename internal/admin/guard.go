@@ -65,7 +65,8 @@ func (s *server) trustedHost(host string) bool {
 	if address, err := netip.ParseAddr(name); err == nil && address.IsLoopback() {
 		return true
 	}
-	return name == "localhost" || slices.ContainsFunc(s.Hosts, func(listed string) bool { return hostName(listed) == name })
+	listed := func(other string) bool { return hostName(other) == name }
+	return name == "localhost" || name != "" && slices.ContainsFunc(s.Hosts, listed)
 }
 
 // readRefusal returns why the request may not read, or nil if it may.

@@ -45,8 +45,7 @@ func levelOf(l *proxy.Level) *level {
 
 func (s *server) now(w http.ResponseWriter, r *http.Request) {
 	load := s.Load()
-	inFlight := append([]proxy.Record{}, s.InFlight()...)
-	slices.SortFunc(inFlight, func(a, b proxy.Record) int { return a.Time.Compare(b.Time) })
+	inFlight := s.InFlight()
 	now := time.Now()
 	s.writeJSON(w, present{
 		Time:            now.UTC(),
@@ -56,7 +55,7 @@ func (s *server) now(w http.ResponseWriter, r *http.Request) {
 		Queue:           levelOf(load.Server),
 		Gate:            levelOf(load.Gate),
 		TokensPerSecond: s.recentTokenRate(r.Context(), now, inFlight),
-		Requests:        inFlight[:min(len(inFlight), maxListedInFlight)],
+		Requests:        append([]proxy.Record{}, inFlight[:min(len(inFlight), maxListedInFlight)]...),
 		History:         s.History.Health(),
 	})
 }

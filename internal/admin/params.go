@@ -12,6 +12,7 @@ import (
 
 	"waitscope/internal/apierror"
 	"waitscope/internal/history"
+	"waitscope/internal/when"
 )
 
 // params reads a request's query, and remembers the first mistake for check.
@@ -88,8 +89,8 @@ func (p *params) count(name string) int {
 }
 
 func (p *params) duration(name string) time.Duration {
-	return parsed(p, name, "a length of time such as 500ms, 15m or 24h", func(text string) (time.Duration, bool) {
-		d, err := time.ParseDuration(text)
+	return parsed(p, name, "a length of time such as 500ms, 15m or 7d", func(text string) (time.Duration, bool) {
+		d, err := when.Length(text)
 		return d, err == nil && d > 0
 	})
 }

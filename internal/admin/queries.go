@@ -64,20 +64,24 @@ func (s *server) request(ctx context.Context, r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	id := r.PathValue("id")
-	record, err := s.History.Get(ctx, id)
-	if errors.Is(err, history.ErrNotFound) {
-		i := slices.IndexFunc(unfinished, func(other proxy.Record) bool { return other.ID == id })
-		if i < 0 {
-			return nil, &apierror.Error{Status: http.StatusNotFound, Code: "request_not_found",
-				Message: "The history has no request with this id. It may be older than what is kept, or have gone through another proxy."}
-		}
-		record = unfinished[i]
-	} else if err != nil {
+	record, err := s.find(ctx, r.PathValue("id"), unfinished)
+	if err != nil {
 		return nil, err
 	}
 	behind, err := s.History.Behind(ctx, &record, unfinished)
 	return detail{Request: record, Behind: behind}, err
+}
+
+func (s *server) find(ctx context.Context, id string, unfinished []proxy.Record) (proxy.Record, error) {
+	if i := slices.IndexFunc(unfinished, func(other proxy.Record) bool { return other.ID == id }); i >= 0 {
+		return unfinished[i], nil
+	}
+	record, err := s.History.Get(ctx, id)
+	if errors.Is(err, history.ErrNotFound) {
+		err = &apierror.Error{Status: http.StatusNotFound, Code: "request_not_found",
+			Message: "The history has no request with this id. It may be older than what is kept, or have gone through another proxy."}
+	}
+	return record, err
 }
 
 func (s *server) timeline(ctx context.Context, r *http.Request) (any, error) {

@@ -60,6 +60,8 @@ export class Feed {
       if (!(error instanceof ApiError)) throw error;
       this.error = error;
       if (this.outdated) this.value = undefined;
+      // A request that has just ended is missing for a moment. Any other wrong question stays wrong.
+      else if (!this.value && (error.status === 400 || error.status === 404)) wait = Infinity;
     }
     this.outdated = false;
     // A slow answer is asked for less often, so that an open dashboard stays a small load.

@@ -15,8 +15,6 @@ import { chartInUse, drawChart, drawNoChart } from "./timeline.js";
 import { around, currentView, fixed, href, navigate, rangeOf } from "./view.js";
 import { bestAlignment, drawFilters, drawListControls, waterfall } from "./waterfall.js";
 
-/** @import {Feed} from "./feed.js" */
-
 const main = byId("main");
 const panel = byId("detail");
 const canHover = matchMedia("(hover: hover)");
@@ -26,7 +24,7 @@ let alignment;
 /** @type {Element | null} where the focus goes back to when the request is closed */
 let opener = null;
 
-/** What stands in for a feed that has no value. @param {Feed<unknown>} feed */
+/** What stands in for a feed that has no value. @param {{error?: Error}} feed */
 function placeholder({ error }) {
   return error ? empty("This cannot be shown", error.message) : h("div", { class: "empty loading" }, "Loading…");
 }
