@@ -1,0 +1,63 @@
+package bench
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+)
+
+// absent stands for a figure that is unknown.
+const absent = "-"
+
+func plural(count int, noun string) string {
+	if count == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", count, noun)
+}
+
+func showTime(ms float64) string {
+	switch {
+	case ms < 9.95:
+		return fmt.Sprintf("%.1f ms", ms)
+	case ms < 999.5:
+		return fmt.Sprintf("%.0f ms", ms)
+	case ms < 9995:
+		return fmt.Sprintf("%.2f s", ms/1000)
+	default:
+		return fmt.Sprintf("%.1f s", ms/1000)
+	}
+}
+
+func showNumber(value float64) string {
+	if value >= 1000 || value == math.Trunc(value) {
+		return strconv.FormatFloat(value, 'f', 0, 64)
+	}
+	return strconv.FormatFloat(value, 'f', 1, 64)
+}
+
+func show[N int | int64 | float64](value *N) string {
+	if value == nil {
+		return absent
+	}
+	return showNumber(float64(*value))
+}
+
+func showPercent(percent float64) string { return fmt.Sprintf("%+.0f%%", percent) }
+
+// about marks an estimate.
+func about(estimated bool, text string) string {
+	if estimated && text != absent {
+		return "~" + text
+	}
+	return text
+}
+
+func showList[N int | float64](values []N) string {
+	texts := make([]string, len(values))
+	for i, value := range values {
+		texts[i] = fmt.Sprint(value)
+	}
+	return strings.Join(texts, ", ")
+}

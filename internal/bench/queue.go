@@ -1,0 +1,117 @@
+package bench
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"waitscope/proxy"
+)
+
+// waitThreshold is above the few milliseconds of overhead that an idle server's queue time holds.
+const waitThreshold = 50 * time.Millisecond
+
+// sample is one scrape of the server's gauges.
+type sample struct {
+	time             time.Time
+	running, waiting *float64
+}
+
+func gaugesOf(rounds []*round) *Gauges {
+	var samples []sample
+	for _, round := range rounds {
+		samples = append(samples, round.samples...)
+	}
+	if len(samples) == 0 {
+		return nil
+	}
+	return &Gauges{
+		Samples: len(samples),
+		Running: gaugeOf(samples, func(s sample) *float64 { return s.running }),
+		Waiting: gaugeOf(samples, func(s sample) *float64 { return s.waiting }),
+	}
+}
+
+func gaugeOf(samples []sample, read func(sample) *float64) *Gauge {
+	var readings []float64
+	for _, sample := range samples {
+		if value := read(sample); value != nil {
+			readings = append(readings, *value)
+		}
+	}
+	if len(readings) == 0 {
+		return nil
+	}
+	return &Gauge{Mean: mean(readings), Peak: slices.Max(readings)}
+}
+
+// waitsOf is nil if no request's queue time is known.
+func waitsOf(rounds []*round) *Waits {
+	var waits Waits
+	var known, gauged bool
+	seen := 0
+	for _, round := range rounds {
+		known = known || slices.ContainsFunc(round.requests, func(r request) bool { return r.ok() && r.QueueMs != nil })
+		gauged = gauged || slices.ContainsFunc(round.samples, func(s sample) bool { return s.waiting != nil })
+		intervals, sightings := round.waits(), round.sightings()
+		for _, wait := range intervals {
+			waits.Count++
+			waits.LongestMs = max(waits.LongestMs, milliseconds(wait.End.Sub(wait.Start)))
+			waits.Estimated = waits.Estimated || wait.Estimated
+			if next, _ := slices.BinarySearchFunc(sightings, wait.Start, time.Time.Compare); next < len(sightings) && !sightings[next].After(wait.End) {
+				seen++
+			}
+		}
+		for _, step := range depthOf(intervals) {
+			waits.Peak = max(waits.Peak, step.depth)
+		}
+	}
+	if !known {
+		return nil
+	}
+	if gauged {
+		waits.Seen = &seen
+	}
+	return &waits
+}
+
+func (r *round) waits() []proxy.Interval {
+	var waits []proxy.Interval
+	for _, request := range r.requests {
+		for _, interval := range request.Timeline() {
+			if request.ok() && interval.Phase == proxy.PhaseQueue && interval.End.Sub(interval.Start) > waitThreshold {
+				waits = append(waits, interval)
+			}
+		}
+	}
+	return waits
+}
+
+// sightings lists when a scrape showed a queue, in order.
+func (r *round) sightings() []time.Time {
+	var times []time.Time
+	for _, sample := range r.samples {
+		if valueOf(sample.waiting) > 0 {
+			times = append(times, sample.time)
+		}
+	}
+	return times
+}
+
+// step is the queue's depth from a moment on.
+type step struct {
+	time  time.Time
+	depth int
+}
+
+func depthOf(waits []proxy.Interval) []step {
+	var steps []step
+	for _, wait := range waits {
+		steps = append(steps, step{wait.Start, 1}, step{wait.End, -1})
+	}
+	slices.SortFunc(steps, func(a, b step) int { return cmp.Or(a.time.Compare(b.time), a.depth-b.depth) })
+	for i := 1; i < len(steps); i++ {
+		steps[i].depth += steps[i-1].depth
+	}
+	return steps
+}

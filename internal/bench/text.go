@@ -1,0 +1,119 @@
+package bench
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"waitscope/internal/plain"
+)
+
+// WriteText writes the result as tables, and ends with its conclusions.
+func (r *Result) WriteText(w io.Writer) error {
+	out := bufio.NewWriter(w)
+	writeFacts(out, r.knownFacts())
+	for _, t := range r.tables() {
+		fmt.Fprintf(out, "\n%s\n", t.Title)
+		columns := tabwriter.NewWriter(out, 0, 0, 2, ' ', tabwriter.AlignRight)
+		for _, row := range append([][]string{t.Head}, t.Rows...) {
+			fmt.Fprintln(columns, strings.Join(row, "\t")+"\t")
+		}
+		columns.Flush()
+		for _, note := range t.Notes {
+			fmt.Fprintf(out, "  %s\n", note)
+		}
+	}
+	if conclusions := r.conclusions(); len(conclusions) > 0 {
+		fmt.Fprintln(out)
+		for _, conclusion := range conclusions {
+			fmt.Fprintln(out, plain.Text(conclusion))
+		}
+	}
+	return out.Flush()
+}
+
+func (r *Result) knownFacts() []fact {
+	facts := append([]fact{{"base", r.Setup.Base}}, r.Setup.facts()...)
+	if len(r.Levels) > 0 {
+		facts = append(facts, fact{"rounds", fmt.Sprint(len(r.Levels[0].Rounds))})
+	}
+	return slices.DeleteFunc(facts, func(f fact) bool { return f.Value == unknown })
+}
+
+func writeFacts(w io.Writer, facts []fact) {
+	const width = 80
+	line := ""
+	for _, f := range facts {
+		text := f.Name + ": " + plain.Text(f.Value)
+		if line != "" && len(line)+len(text) > width {
+			fmt.Fprintln(w, strings.TrimSpace(line))
+			line = ""
+		}
+		line += text + "   "
+	}
+	fmt.Fprintln(w, strings.TrimSpace(line))
+}
+
+func (r *Result) conclusions() []string {
+	var said []string
+	if r.Interrupted {
+		said = append(said, "Interrupted: these figures cover only the requests that had finished.")
+	}
+	if r.Sweep != nil {
+		said = append(said, r.Sweep.conclusion())
+	}
+	if r.SLO != nil {
+		said = append(said, r.SLO.conclusion(r.Levels))
+	}
+	if r.Comparison != nil {
+		for _, difference := range r.Comparison.Differences {
+			said = append(said, "Warning: the set-ups differ: "+difference+".")
+		}
+		said = append(said, r.Comparison.conclusion())
+	}
+	return said
+}
+
+func (s *Sweep) conclusion() string {
+	if s.Knee == nil {
+		return fmt.Sprintf("Throughput is still growing at the heaviest load (%s tokens/s): sweep further to find the knee.", showNumber(s.BestTokensPerSecond))
+	}
+	return fmt.Sprintf("Throughput stops growing at %s: %s tokens/s, against a best of %s.",
+		s.Knee, showNumber(s.KneeTokensPerSecond), showNumber(s.BestTokensPerSecond))
+}
+
+func (s *SLO) conclusion(levels []Level) string {
+	target := fmt.Sprintf("a p95 TTFT of %s with no failure", showTime(s.TTFTMs))
+	if s.Most == nil {
+		return "No level meets " + target + "."
+	}
+	text := fmt.Sprintf("The most that meets %s is %s", target, s.Most)
+	most := slices.IndexFunc(levels, func(l Level) bool { return l.Load == *s.Most })
+	if missed := slices.IndexFunc(levels[:most], func(l Level) bool { return !s.metBy(l) }); missed >= 0 {
+		return fmt.Sprintf("%s, but the lighter level of %s missed it.", text, levels[missed].Load)
+	}
+	if most == len(levels)-1 {
+		return text + ", the heaviest load tried."
+	}
+	return text + "."
+}
+
+func (c *Comparison) conclusion() string {
+	count := map[Verdict]int{}
+	for _, change := range c.Changes {
+		count[change.Verdict]++
+	}
+	switch {
+	case c.Regression:
+		return fmt.Sprintf("Regression: %s worse, beyond noise.", plural(count[Worse], "figure"))
+	case count[Unclear] > 0:
+		return fmt.Sprintf("No regression shown. %s moved, but noise could explain it: more --rounds in both runs would tell.", plural(count[Unclear], "figure"))
+	case count[Better] > 0:
+		return fmt.Sprintf("No regression, and %s better, beyond noise.", plural(count[Better], "figure"))
+	default:
+		return "No regression: every figure is within the tolerance."
+	}
+}
