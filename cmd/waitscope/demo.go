@@ -1,3 +1,31 @@
 package main
 
-type demoCommand struct{}
+import (
+	"context"
+	"errors"
+	"time"
+
+	"waitscope/internal/demo"
+)
+
+type demoCommand struct {
+	Duration time.Duration `placeholder:"D" help:"End after this long. By default the demo runs until Ctrl-C."`
+	Gate     bool          `help:"Share the slots fairly among the keys, as serve --max-concurrent auto does."`
+	JSON     bool          `name:"json" help:"Print each request's Record as a line of JSON."`
+}
+
+func (*demoCommand) Help() string {
+	return `Starts a simulated model server, the real proxy with its dashboard, and traffic from three keys, and prints what each request waited for. It needs no model, listens only on this machine, and keeps its keys and history in a temporary folder. In the table, ~ marks an estimate.
+
+Examples:
+
+    waitscope demo
+    waitscope demo --gate --duration 30s`
+}
+
+func (c *demoCommand) Run(ctx context.Context, app *app) error {
+	if c.Duration < 0 {
+		return errors.New("--duration cannot be negative")
+	}
+	return demo.Run(ctx, demo.Options{Duration: c.Duration, Gate: c.Gate, JSON: c.JSON, Stdout: app.stdout, Stderr: app.stderr})
+}
