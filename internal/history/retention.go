@@ -10,7 +10,8 @@ const (
 	// pruneSteps bounds the deleting in one batch, so that lowering a limit holds the lock only briefly.
 	pruneSteps = 400
 	// refusedShare is the part of a full history that refusals may take: one in this many.
-	refusedShare = 10
+	refusedShare  = 10
+	logIndexBytes = 64 << 10
 )
 
 // logBytes is the part of the size limit that is left for the write-ahead log.
@@ -35,7 +36,7 @@ func (w *writer) prune(now time.Time) (more bool, err error) {
 	if w.MaxBytes <= 0 {
 		return more, nil
 	}
-	room := w.MaxBytes - logBytes(w.MaxBytes)
+	room := w.MaxBytes - logBytes(w.MaxBytes) - logIndexBytes
 	for range pruneSteps {
 		size, used, err := w.db.size()
 		if err != nil || size <= room {

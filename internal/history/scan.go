@@ -55,6 +55,14 @@ func (v *View) packedDigests(block int64, buffer []byte) ([]byte, error) {
 	return buffer, err
 }
 
+func (v *View) lines(block int64) (lines [][]byte, err error) {
+	err = v.query(`SELECT records FROM blocks WHERE id = ?`, []any{block}, func(row *sqlite3.Stmt) (err error) {
+		lines, err = unpackRecords(row.ColumnRawBlob(0))
+		return err
+	})
+	return lines, err
+}
+
 // records returns the Records at the places, unpacking each block once.
 func (v *View) records(places []place) ([]proxy.Record, error) {
 	records := make([]proxy.Record, len(places))
@@ -67,11 +75,7 @@ func (v *View) records(places []place) ([]proxy.Record, error) {
 		}
 	}
 	for block, indexes := range wanted {
-		var lines [][]byte
-		err := v.query(`SELECT records FROM blocks WHERE id = ?`, []any{block}, func(row *sqlite3.Stmt) (err error) {
-			lines, err = unpackRecords(row.ColumnRawBlob(0))
-			return err
-		})
+		lines, err := v.lines(block)
 		if err != nil {
 			return nil, err
 		}

@@ -18,6 +18,10 @@ func packTable(texts []string, columns int, numbers []int64) []byte {
 	for _, number := range numbers {
 		packed = binary.AppendUvarint(packed, uint64(number+1))
 	}
+	return withChecksum(packed)
+}
+
+func withChecksum(packed []byte) []byte {
 	binary.LittleEndian.PutUint32(packed, crc32.ChecksumIEEE(packed[crc32.Size:]))
 	return packed
 }

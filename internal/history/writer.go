@@ -139,7 +139,9 @@ func (w *writer) withFile(work func() error) (err error) {
 	}()
 	defer survive(&err)
 	if w.db != nil && !isSameFile(w.path, w.file) {
-		w.disconnect() // it was moved or deleted
+		// It was moved or deleted. A moved file should get what is still in the log, if it can.
+		_, _, _ = w.db.conn.WALCheckpoint("main", sqlite3.CHECKPOINT_PASSIVE)
+		w.disconnect()
 	}
 	if w.db == nil {
 		if err := w.connect(); err != nil {

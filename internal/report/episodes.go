@@ -30,13 +30,20 @@ type listedEpisode struct {
 type queues struct {
 	span     history.Span
 	lines    map[string]*line
+	latest   *line           // nearly always the one wanted next
 	worst    []listedEpisode // most waiting first
 	waitedMs float64
-	keys     map[string]*tally
+	keys     map[string]*keyQueueing
 	floods   map[string]*flood
 
 	samples, samplesWaiting int // scrapes that had the gauge, and that showed a queue
 	scrapedPeak             float64
+}
+
+// keyQueueing is a key's part in every episode.
+type keyQueueing struct {
+	tally
+	longest example
 }
 
 // flood is the episodes in which one key's backlog kept lighter users waiting in the server.
@@ -49,16 +56,21 @@ type flood struct {
 }
 
 func newQueues(span history.Span) *queues {
-	return &queues{span: span, lines: map[string]*line{}, keys: map[string]*tally{}, floods: map[string]*flood{}}
+	return &queues{span: span, lines: map[string]*line{}, keys: map[string]*keyQueueing{}, floods: map[string]*flood{}}
 }
 
 func (q *queues) add(d *history.Digest) {
-	l := q.lines[d.Instance]
-	if l == nil {
-		l = newLine(d.Instance, q.span, q.closed)
-		q.lines[d.Instance] = l
+	q.line(d.Instance).add(d)
+}
+
+func (q *queues) line(instance string) *line {
+	if q.latest == nil || q.latest.instance != instance {
+		if q.latest = q.lines[instance]; q.latest == nil {
+			q.latest = newLine(instance, q)
+			q.lines[instance] = q.latest
+		}
 	}
-	l.add(d)
+	return q.latest
 }
 
 func entry[V any](m map[string]*V, name string) *V {
@@ -73,9 +85,7 @@ func entry[V any](m map[string]*V, name string) *V {
 func (q *queues) closed(l *line) {
 	q.waitedMs += l.episode.WaitedMs
 	for _, p := range l.active {
-		if p.waited > 0 || p.held > 0 {
-			entry(q.keys, p.key).add(p.tally)
-		}
+		p.overall.add(p.tally)
 	}
 	q.noteFlood(l)
 	if len(q.worst) == maxEpisodes && l.episode.WaitedMs <= q.worst[maxEpisodes-1].WaitedMs {
@@ -147,16 +157,23 @@ func (q *queues) addSample(s *history.Sample) {
 		q.samplesWaiting++
 		q.scrapedPeak = max(q.scrapedPeak, s.Waiting)
 	}
-	l := q.lines[s.Instance]
-	if l == nil {
-		return
-	}
+	l := q.line(s.Instance)
 	l.scraped = true
-	i, _ := slices.BinarySearchFunc(l.spans, s.Time, func(span scrapedSpan, at int64) int { return cmp.Compare(span.End, at) })
-	if i < len(l.spans) && l.spans[i].Contains(s.Time) {
+	if i := l.spanAt(s.Time); i < len(l.spans) && l.spans[i].Contains(s.Time) {
 		l.spans[i].scrapes++
 		l.spans[i].seen = l.spans[i].seen || s.Waiting > 0
 	}
+}
+
+// spanAt returns the first episode that ends after the moment. Scrapes come in order, so it is near the last.
+func (l *line) spanAt(at int64) int {
+	for l.nextSpan > 0 && l.spans[l.nextSpan-1].End > at {
+		l.nextSpan--
+	}
+	for l.nextSpan < len(l.spans) && l.spans[l.nextSpan].End <= at {
+		l.nextSpan++
+	}
+	return l.nextSpan
 }
 
 // scrapedEpisodes counts the episodes of instances whose gauge was read, and those that it missed.

@@ -19,8 +19,6 @@ const (
 
 // evidence is what the findings need, beyond what the Report shows.
 type evidence struct {
-	longestQueued map[string]*example // by key
-
 	longPrompts      int       // whose cached tokens are known
 	misses, uncached incidents // long prompts: that missed the cache, and where that is not known
 	missTokens       int64
@@ -46,37 +44,30 @@ type evidence struct {
 type incidents struct {
 	total
 	worst  example
-	causes map[string]int
+	causes map[string]*int
 }
 
 func (n *incidents) add(d *history.Digest, amount time.Duration, cause string) {
 	n.total.add(amount)
 	n.worst.offer(d, max(1, amount))
 	if n.causes == nil {
-		n.causes = map[string]int{}
+		n.causes = map[string]*int{}
 	}
-	if len(n.causes) < maxCauses || n.causes[cause] > 0 {
-		n.causes[cause]++
+	if len(n.causes) < maxCauses || n.causes[cause] != nil {
+		*entry(n.causes, cause)++
 	}
 }
 
-func (n *incidents) commonest() (cause string, count int) {
-	for name, times := range n.causes {
-		if cmp.Or(times-count, cmp.Compare(cause, name)) > 0 {
-			cause, count = name, times
-		}
-	}
-	return cause, count
+func (n *incidents) commonest() (string, int) {
+	cause, count := largest(n.causes, func(count *int) float64 { return float64(*count) })
+	return cause, *count
 }
 
 func newEvidence() evidence {
-	return evidence{longestQueued: map[string]*example{}, loadsOver: map[[2]string]int64{}, peakCacheUsage: history.Unknown}
+	return evidence{loadsOver: map[[2]string]int64{}, peakCacheUsage: history.Unknown}
 }
 
 func (e *evidence) add(d *history.Digest) {
-	if queued := d.AtGate().Length() + d.InQueue().Length(); queued > 0 {
-		entry(e.longestQueued, d.Key).offer(d, queued)
-	}
 	if d.InputTokens >= longPrompt {
 		e.addLongPrompt(d)
 	}

@@ -37,13 +37,14 @@ func (b *builder) queueing() *Finding {
 	queued := share(queuedMs, b.waitingMs())
 	var all tally
 	for _, t := range q.keys {
-		all.add(*t)
+		all.add(t.tally)
 	}
 	if b.TooLittleData || queued <= 0.5 || all.waits < 3 || share(all.waits, b.Requests) < 0.01 {
 		return nil
 	}
-	key, top := largest(q.keys, func(t *tally) float64 { return t.caused })
-	_, worst := largest(b.evidence.longestQueued, func(e *example) float64 { return ms(e.amount) })
+	key, top := largest(q.keys, func(t *keyQueueing) float64 { return t.caused })
+	_, unluckiest := largest(q.keys, func(t *keyQueueing) float64 { return ms(t.longest.amount) })
+	worst := unluckiest.longest
 	blame := share(top.caused, q.waitedMs)
 	f := &Finding{
 		Range: q.worstRange(key), RequestID: worst.id,
@@ -82,7 +83,7 @@ func (b *builder) starvation() *Finding {
 		victims += " and " + counted(others, "other")
 	}
 	return &Finding{
-		Kind: KindStarvation, Key: key, Range: flood.worst.Range(), RequestID: entry(b.evidence.longestQueued, victim).id,
+		Kind: KindStarvation, Key: key, Range: flood.worst.Range(), RequestID: b.queues.keys[victim].longest.id,
 		Text: fmt.Sprintf("A backlog from %s starved %s: it had %s in the server's queue, and held the slots for %s of the time that other keys waited. "+
 			"Behind it, %s from %s waited %s on average.",
 			keyName(key), victims, counted(flood.own.waits, "request"), Percent(blame),

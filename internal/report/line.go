@@ -17,7 +17,7 @@ type line struct {
 	sweep    history.Sweep[stay]
 	keys     map[string]*party
 	active   []*party // those that may have a part in the episode
-	closed   func(*line)
+	queues   *queues
 
 	now                      int64
 	waiting, atGate, holding int
@@ -26,7 +26,8 @@ type line struct {
 	span                     history.Span
 	clock                    clock
 	spans                    []scrapedSpan // of the episodes that are over
-	scraped                  bool          // its gauge of waiting requests was read at least once
+	nextSpan                 int
+	scraped                  bool // its gauge of waiting requests was read at least once
 }
 
 // clock holds integrals over the time, in milliseconds, during which somebody waited. A key's part
@@ -57,6 +58,7 @@ const (
 // party is one key's part in the current episode.
 type party struct {
 	key              string
+	overall          *keyQueueing
 	waiting, holding int
 	uncounted        int // of those holding, the ones that nobody has waited for yet
 	active           bool
@@ -94,9 +96,9 @@ func (p *party) settle(now clock) {
 	p.settled = now
 }
 
-func newLine(instance string, span history.Span, closed func(*line)) *line {
-	l := &line{instance: instance, keys: map[string]*party{}, closed: closed}
-	l.sweep = history.Sweep[stay]{Within: span, Visit: l.change}
+func newLine(instance string, q *queues) *line {
+	l := &line{instance: instance, keys: map[string]*party{}, queues: q}
+	l.sweep = history.Sweep[stay]{Within: q.span, Visit: l.change}
 	return l
 }
 
@@ -104,10 +106,13 @@ func (l *line) add(d *history.Digest) {
 	l.sweep.Advance(d.Arrival)
 	p := l.keys[d.Key]
 	if p == nil {
-		p = &party{key: d.Key}
+		p = &party{key: d.Key, overall: entry(l.queues.keys, d.Key)}
 		l.keys[d.Key] = p
 	}
 	gate, queue := d.AtGate(), d.InQueue()
+	if d.Arrival >= l.sweep.Within.Start || d.Outcome == "" {
+		p.overall.longest.offer(d, gate.Length()+queue.Length())
+	}
 	ongoing := d.Outcome == "" && d.Is(history.NotServed)
 	l.sweep.Add(gate, stay{party: p, place: atGate, first: true, ongoing: ongoing && queue.End == 0})
 	l.sweep.Add(queue, stay{
@@ -170,11 +175,11 @@ func (l *line) closeEpisode() {
 	for _, p := range l.active {
 		p.settle(l.clock)
 	}
-	l.closed(l)
+	l.queues.closed(l)
 	l.spans = append(l.spans, scrapedSpan{Span: l.span})
 	stillActive := l.active[:0]
 	for _, p := range l.active {
-		*p = party{key: p.key, holding: p.holding, uncounted: p.holding, active: p.holding > 0}
+		*p = party{key: p.key, overall: p.overall, holding: p.holding, uncounted: p.holding, active: p.holding > 0}
 		if p.active {
 			stillActive = append(stillActive, p)
 		}

@@ -259,7 +259,7 @@ func TestPercentilesOfManyAreCloseAndMarked(t *testing.T) {
 		for i := range 100_000 {
 			many.add(time.Duration(i+1) * unit)
 			if i+1 == maxExact {
-				same(t, "exact", *many.percentiles(), Percentiles{maxExact, ms(10000 * unit), ms(18000 * unit), ms(19000 * unit), ms(19800 * unit), ms(20000 * unit), false})
+				same(t, "exact", *many.percentiles(), Percentiles{maxExact, ms(5000 * unit), ms(9000 * unit), ms(9500 * unit), ms(9900 * unit), ms(10000 * unit), false})
 			}
 		}
 		p := many.percentiles()
@@ -292,7 +292,7 @@ func TestBlameMatchesAPlainCount(t *testing.T) {
 		for _, key := range []string{"a", "b", "c"} {
 			got, want := entry(q.keys, key), countPlainly(digests, key, step)
 			if math.Abs(got.waited-want.waited)+math.Abs(got.held-want.held)+math.Abs(got.caused-want.caused)+math.Abs(got.causedItself-want.causedItself) > 1e-6 {
-				t.Fatalf("key %s: got %+v, want %+v", key, *got, want)
+				t.Fatalf("key %s: got %+v, want %+v", key, got.tally, want)
 			}
 		}
 	})

@@ -11,7 +11,7 @@ import (
 
 const (
 	// maxExact is how many times are kept whole. Beyond it they are counted in buckets.
-	maxExact = 20000
+	maxExact = 10000
 	// Each doubling has 2^7 buckets, so a bucket's middle is within 0.4% of all in it.
 	bucketBits = 7
 )
@@ -19,7 +19,6 @@ const (
 // times collects durations for their percentiles. The zero value is empty.
 type times struct {
 	count   int
-	sum     float64 // milliseconds
 	longest time.Duration
 	exact   []time.Duration
 	buckets []uint32
@@ -31,7 +30,6 @@ func (t *times) add(d time.Duration) {
 		return
 	}
 	t.count++
-	t.sum += ms(d)
 	t.longest = max(t.longest, d)
 	if t.count <= maxExact {
 		t.exact = append(t.exact, d)

@@ -85,6 +85,7 @@ func (u *usage) row(allSlotMs float64) Usage {
 // usageTable is usage by one kind of name.
 type usageTable struct {
 	names      map[string]*usage
+	latest     *usage // often the one wanted next
 	rest       *usage
 	overflowed bool
 }
@@ -96,6 +97,9 @@ func newUsageTable() usageTable {
 }
 
 func (t *usageTable) of(name string) *usage {
+	if t.latest != nil && t.latest.Name == name {
+		return t.latest
+	}
 	u := t.names[name]
 	if u == nil {
 		if len(t.names) == maxNames {
@@ -105,6 +109,7 @@ func (t *usageTable) of(name string) *usage {
 		u = newUsage(name)
 		t.names[name] = u
 	}
+	t.latest = u
 	return u
 }
 
