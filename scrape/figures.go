@@ -103,7 +103,7 @@ func (p page) timing(expression string) *Timing {
 		timing.Seconds += series.Sum
 		timing.Count += series.Count
 	}
-	if len(found) == 0 || found[0].Counts == nil && found[0].Quantiles == nil {
+	if len(found) == 0 || found[0].Counts == nil && found[0].Quantiles == nil || !finite(timing.Seconds) {
 		return nil // such as DJL 0.27's gauge of the last request
 	}
 	timing.Seconds /= cmp.Or(p.kind.names.perSecond, 1)

@@ -53,14 +53,28 @@ func (r *reader) read(ctx context.Context, of *kind, model string) reading {
 	if err != nil {
 		return reading{at: time.Now(), kind: of, err: err}
 	}
-	result := reading{at: time.Now(), kind: of, marker: reply.Header.Get("Process-Start-Time-Unix")}
-	parsed, skipped, err := promtext.Parse(reply.Body)
-	if err != nil || len(parsed) == 0 && skipped > 0 {
+	result := r.parse(reply.Body, reading{at: time.Now(), kind: of, marker: reply.Header.Get("Process-Start-Time-Unix")})
+	if result.err != nil {
 		result.err = fmt.Errorf("%s is not a Prometheus page: %s", reply.URL, of.enable)
+	}
+	if model != "" {
+		addLabel(result.families, Label{Name: "model", Value: model})
+	}
+	if r.label != nil {
+		addLabel(result.families, *r.label)
+	}
+	return result
+}
+
+// parse completes a reading that has its time and its kind.
+func (r *reader) parse(body []byte, result reading) reading {
+	parsed, skipped, err := promtext.Parse(body)
+	if err != nil || len(parsed) == 0 && skipped > 0 {
+		result.err = cmp.Or(err, errors.New("no line can be read"))
 		return result
 	}
 	families := convert(parsed)
-	if r.guessing(of) {
+	if r.guessing(result.kind) {
 		result.kind = kindOfPage(families)
 	}
 	families = settleTypes(families, result.kind.gauges)
@@ -70,12 +84,6 @@ func (r *reader) read(ctx context.Context, of *kind, model string) reading {
 		for i := range family.Series {
 			family.Series[i].Time = result.at
 		}
-	}
-	if model != "" {
-		addLabel(result.families, Label{Name: "model", Value: model})
-	}
-	if r.label != nil {
-		addLabel(result.families, *r.label)
 	}
 	return result
 }

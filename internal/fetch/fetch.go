@@ -28,12 +28,12 @@ const (
 type Client struct {
 	Base      *url.URL
 	Key       string
-	transport *http.Transport
+	Transport *http.Transport
 }
 
 // New returns a client for the server at base. An empty key sends none.
 func New(base *url.URL, key string, settings *tls.Config) *Client {
-	return &Client{Base: base, Key: key, transport: &http.Transport{
+	return &Client{Base: base, Key: key, Transport: &http.Transport{
 		DialContext:            (&net.Dialer{Timeout: Timeout}).DialContext,
 		TLSClientConfig:        settings.Clone(),
 		TLSHandshakeTimeout:    Timeout,
@@ -44,7 +44,7 @@ func New(base *url.URL, key string, settings *tls.Config) *Client {
 }
 
 // Close drops the idle connections.
-func (c *Client) Close() { c.transport.CloseIdleConnections() }
+func (c *Client) Close() { c.Transport.CloseIdleConnections() }
 
 // Reply is a whole reply.
 type Reply struct {
@@ -117,7 +117,7 @@ func (c *Client) Get(ctx context.Context, route, accept string, limit int64) (*R
 	if c.Key != "" {
 		request.Header.Set("Authorization", "Bearer "+c.Key)
 	}
-	response, err := c.transport.RoundTrip(request)
+	response, err := c.Transport.RoundTrip(request)
 	if err != nil {
 		return nil, c.explain(address, err)
 	}

@@ -1,0 +1,117 @@
+package status
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"waitscope/proxy"
+	"waitscope/scrape"
+)
+
+func TestWhatIsUnknownIsPresentAndNull(t *testing.T) {
+	encoded, _ := json.Marshal(Of(&scrape.Snapshot{Kind: scrape.KindAuto}))
+	var got map[string]any
+	if err := json.Unmarshal(encoded, &got); err != nil {
+		t.Fatal(err)
+	}
+	for key := range strings.FieldsSeq(`model_loaded model_name threads ctx_size gpu_layers embeddings completion_tokens
+		embedding_tokens total_requests memory_usage_mb server build slots running waiting`) {
+		if _, present := got[key]; !present {
+			t.Errorf("%s is absent", key)
+		}
+	}
+	for key, value := range got {
+		if value != nil {
+			t.Errorf("%s is %v", key, value)
+		}
+	}
+}
+
+func TestModelLoaded(t *testing.T) {
+	onCPU := scrape.Model{Name: "m", Loaded: true, MemoryBytes: new(int64(3 << 19)), VRAMBytes: new(int64(0))}
+	for want, snapshot := range map[string]scrape.Snapshot{ // state, loaded, memory, GPU layers
+		"up true - -":       {Up: new(true), Model: "m"},
+		"up - - -":          {Up: new(true)},
+		"down - - -":        {Up: new(false), Model: "m"},
+		"loading false - -": {Up: new(false), Loading: true},
+		"asleep false - -":  {Up: new(true), Asleep: true, Model: "m"},
+		"up false - -":      {Up: new(true), Models: []scrape.Model{{Name: "m"}}},
+		"up true 1.5 0":     {Up: new(true), Models: []scrape.Model{onCPU}},
+	} {
+		s := Of(&snapshot)
+		if got := strings.Join([]string{Show(s.State), Show(s.ModelLoaded), Show(s.MemoryUsageMB), Show(s.GPULayers)}, " "); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func live(snapshot *scrape.Snapshot, load proxy.Load) *Live {
+	return NewLive(Options{Latest: func() *scrape.Snapshot { return snapshot }, Load: func() proxy.Load { return load }})
+}
+
+func TestTheProxyCountsWhatTheServerDoesNot(t *testing.T) {
+	up := &scrape.Snapshot{Up: new(true)}
+	scraped := &scrape.Snapshot{Up: new(true), Figures: scrape.Figures{Running: new(7.0), Waiting: new(8.0)}}
+	busy := proxy.Load{InFlight: proxy.Level{Now: 6}, Gate: &proxy.Level{Now: 1}, AwaitingToken: 4}
+	slotted := busy
+	slotted.Server = &proxy.Level{Now: 3}
+	for want, l := range map[string]*Live{
+		"7 (server), 8 (server)":       live(scraped, slotted),
+		"2 (proxy), 3 (proxy)":         live(up, slotted),
+		"1 (estimated), 4 (estimated)": live(up, busy),
+		"0 (proxy), 0 (proxy)":         live(up, proxy.Load{}),
+		"-, -":                         live(&scrape.Snapshot{Up: new(false)}, proxy.Load{}),
+	} {
+		s := l.Summary()
+		if got := sourced(s.Running, s.RunningSource) + ", " + sourced(s.Waiting, s.WaitingSource); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+
+	l := live(up, proxy.Load{})
+	l.Add(&proxy.Record{Operation: "chat", Outcome: proxy.OutcomeCancelled, InputTokens: new(int64(50)), OutputTokens: new(int64(5))})
+	l.Add(&proxy.Record{Operation: "embeddings", Outcome: proxy.OutcomeOK, InputTokens: new(int64(9))})
+	l.Add(&proxy.Record{Operation: "chat", Outcome: proxy.OutcomeRejected})
+	l.Add(&proxy.Record{Path: "/health", Outcome: proxy.OutcomeOK})
+	if s := l.Summary(); *s.TotalRequests != 2 || *s.CompletionTokens != 5 || *s.EmbeddingTokens != 9 || !*s.Embeddings {
+		t.Errorf("got %d requests, %d and %d tokens", *s.TotalRequests, *s.CompletionTokens, *s.EmbeddingTokens)
+	}
+}
+
+func TestMeansAreRecent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := live(&scrape.Snapshot{}, proxy.Load{})
+		start := time.Now()
+		observe := func(seconds float64, count uint64) {
+			l.Observe(&scrape.Snapshot{ScrapeUp: new(true), Figures: scrape.Figures{TTFT: &scrape.Timing{Seconds: seconds, Count: count, Start: start}}})
+		}
+		want := func(want string) {
+			t.Helper()
+			s := l.Summary()
+			if got := s.means(s.TTFTMeanMs, new(SourceProxy), s.ServerTTFTMeanMs); got != want {
+				t.Errorf("got %q, want %q", got, want)
+			}
+		}
+		observe(1000, 10)
+		want("-")
+		l.Observe(&scrape.Snapshot{ScrapeUp: new(false)})
+		observe(1000.5, 12)
+		l.Add(&proxy.Record{Operation: "chat", TTFTMs: new(260.0)})
+		want("260 (proxy), 250 (server), in the last 300 s")
+		time.Sleep(meanWindow)
+		want("-")
+		start = time.Now()
+		observe(2, 20)
+		want("100 (server), in the last 300 s")
+	})
+}
+
+func TestAServersTextCannotActOnTheTerminal(t *testing.T) {
+	var out strings.Builder
+	if err := Of(&scrape.Snapshot{Model: "a\x1b[2J\nb"}).Print(&out); err != nil || !strings.Contains(out.String(), "a\ufffd[2J\ufffdb") {
+		t.Errorf("got %q, %v", &out, err)
+	}
+}
