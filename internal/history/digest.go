@@ -53,7 +53,7 @@ func (d *Digest) Is(flag Flags) bool { return d.Flags&flag != 0 }
 
 // DigestOf returns a Record's Digest.
 func DigestOf(r *proxy.Record) Digest {
-	d := Digest{
+	return Digest{
 		ID: r.ID, Arrival: unixNano(r.Time), Outcome: r.Outcome, Flags: flagsOf(r),
 		Instance: r.Instance, Key: r.Key, User: r.User, Model: r.Model, ErrorType: r.ErrorType,
 
@@ -65,11 +65,6 @@ func DigestOf(r *proxy.Record) Digest {
 		InputTokens: count(r.InputTokens), CachedTokens: count(r.CachedTokens), OutputTokens: count(r.OutputTokens),
 		Retractions: count(r.Retractions), InFlight: count(r.InFlightAtArrival),
 	}
-	// An unfinished request may have no figure yet for the phase that it is in.
-	if current := d.phase(r.Phase); current != nil && *current == Unknown {
-		*current = max(0, d.E2E-d.beforeOutput())
-	}
-	return d
 }
 
 func flagsOf(r *proxy.Record) Flags {
@@ -104,24 +99,6 @@ func count[N int | int64](n *N) int64 {
 		return Unknown
 	}
 	return min(int64(*n), 1<<40)
-}
-
-func (d *Digest) phase(phase proxy.Phase) *time.Duration {
-	switch phase {
-	case proxy.PhaseUpload:
-		return &d.Upload
-	case proxy.PhaseGate:
-		return &d.Gate
-	case proxy.PhaseLoad:
-		return &d.Load
-	case proxy.PhaseQueue:
-		return &d.Queue
-	case proxy.PhasePrefill:
-		return &d.Prefill
-	case proxy.PhaseQueueAndPrefill:
-		return &d.QueueAndPrefill
-	}
-	return nil
 }
 
 func (d *Digest) beforeOutput() time.Duration {

@@ -25,7 +25,7 @@ var (
 func Build(ctx context.Context, store *history.Store, within history.Range, unfinished []proxy.Record) (*Report, error) {
 	b := newBuilder(within)
 	err := store.Read(ctx, unfinished, func(view *history.View) (err error) {
-		if err := view.Digests(b.span, b.add); err != nil {
+		if err := visitTwice(view, b.span, b.add, b.queues.add); err != nil {
 			return err
 		}
 		b.queues.finishLines()
@@ -85,9 +85,6 @@ func newBuilder(within history.Range) *builder {
 }
 
 func (b *builder) add(d *history.Digest) {
-	if d.Is(history.Inference) {
-		b.queues.add(d)
-	}
 	switch {
 	case d.Arrival < b.span.Start && d.Outcome != "":
 	case d.Outcome == proxy.OutcomeRejected:

@@ -60,7 +60,9 @@ func newQueues(span history.Span) *queues {
 }
 
 func (q *queues) add(d *history.Digest) {
-	q.line(d.Instance).add(d)
+	if d.Is(history.Inference) {
+		q.line(d.Instance).add(d)
+	}
 }
 
 func (q *queues) line(instance string) *line {

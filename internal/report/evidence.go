@@ -86,7 +86,8 @@ func (e *evidence) add(d *history.Digest) {
 		e.abandoned.add(d, d.E2E, d.Key)
 	case failed(d):
 		e.errors.add(d, d.E2E, cmp.Or(d.ErrorType, string(d.Outcome)))
-	case d.Outcome == "" && d.Is(history.NotServed) && d.E2E >= minStuck:
+	case d.Outcome == "" && d.TTFT < 0 && d.E2E >= minStuck && (d.Is(history.NotServed) || max(d.Prefill, d.QueueAndPrefill) >= 0):
+		// An unstreamed reply that is being generated has neither figure, and is not waiting.
 		e.stuck.add(d, d.E2E, d.Key)
 	}
 }

@@ -135,7 +135,7 @@ func (b *builder) stillWaiting() *Finding {
 		return nil
 	}
 	return stuck.finding(KindStillWaiting, figures{},
-		fmt.Sprintf("The server has not begun on %s, the oldest of which, from %s, has waited %s so far.",
+		fmt.Sprintf("There is no output yet for %s. The oldest, from %s, has waited %s so far.",
 			counted(stuck.count, "unfinished request"), keyName(stuck.worst.key), Duration(ms(stuck.worst.amount))), "")
 }
 

@@ -316,3 +316,16 @@ func countPlainly(digests []history.Digest, key string, step time.Duration) (sum
 	}
 	return sum
 }
+
+func TestAFileGivesWhatMemoryGives(t *testing.T) {
+	w := closedLoop("a", 2, 4000, clients("flood", 8, "alice")...)
+	store := open(t, t.TempDir())
+	for _, r := range w.records {
+		store.Add(r)
+	}
+	check(t, store.Close())
+	got, err := Build(t.Context(), store, history.Range{}, nil)
+	check(t, err)
+	same(t, "report", got, w.report(t))
+	same(t, "requests that waited", got.Queue.Episodes[0].Requests, 3998)
+}
