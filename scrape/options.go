@@ -51,7 +51,8 @@ type Options struct {
 }
 
 func (o Options) withDefaults() Options {
-	o.Kind = cmp.Or(Kind(strings.ToLower(strings.TrimSpace(string(o.Kind)))), KindAuto)
+	spelt := strings.NewReplacer(".", "", "-", "", "_", "", " ", "").Replace(strings.ToLower(string(o.Kind))) // llama.cpp too
+	o.Kind = cmp.Or(Kind(spelt), KindAuto)
 	o.KeyName = cmp.Or(o.KeyName, "WAITSCOPE_UPSTREAM_KEY")
 	o.Interval = cmp.Or(o.Interval, defaultInterval)
 	o.MaxPageBytes = cmp.Or(o.MaxPageBytes, defaultMaxPageBytes)

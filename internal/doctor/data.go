@@ -9,10 +9,11 @@ import (
 	"path/filepath"
 
 	"waitscope/internal/history"
+	"waitscope/internal/keys"
 )
 
 func checkData(ctx context.Context, options Options) Findings {
-	return Findings{checkFolder(options), checkHistory(ctx, options)}
+	return Findings{checkFolder(options), checkKeys(options.DataDir), checkHistory(ctx, options)}
 }
 
 func checkFolder(options Options) Finding {
@@ -42,6 +43,14 @@ func tryWriting(dir string) error {
 		return err
 	}
 	return errors.Join(file.Close(), os.Remove(file.Name()))
+}
+
+func checkKeys(dir string) Finding {
+	entries, err := keys.List(dir)
+	if err != nil {
+		return Finding{"client keys", Fail, err.Error()}
+	}
+	return Finding{"client keys", OK, fmt.Sprintf("%d in the data folder", len(entries))}
 }
 
 func checkHistory(ctx context.Context, options Options) Finding {

@@ -4,6 +4,7 @@ package doctor
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"fmt"
 	"io"
 	"slices"
@@ -72,6 +73,11 @@ func Examine(ctx context.Context, options Options) Findings {
 func newScraper(options Options) (scrape.Options, *scrape.Scraper, error) {
 	if options.ConfigErr != nil {
 		return scrape.Options{}, nil, options.ConfigErr
+	}
+	if settings := options.Config; settings.TLSCert != "" {
+		if _, err := tls.LoadX509KeyPair(settings.TLSCert, settings.TLSKey); err != nil {
+			return scrape.Options{}, nil, fmt.Errorf("--tls-cert and --tls-key: %w", err)
+		}
 	}
 	scraping, err := scrapeconfig.Options(options.Config)
 	if err != nil {
