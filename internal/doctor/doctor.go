@@ -4,7 +4,6 @@ package doctor
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"fmt"
 	"io"
 	"slices"
@@ -74,10 +73,8 @@ func newScraper(options Options) (scrape.Options, *scrape.Scraper, error) {
 	if options.ConfigErr != nil {
 		return scrape.Options{}, nil, options.ConfigErr
 	}
-	if settings := options.Config; settings.TLSCert != "" {
-		if _, err := tls.LoadX509KeyPair(settings.TLSCert, settings.TLSKey); err != nil {
-			return scrape.Options{}, nil, fmt.Errorf("--tls-cert and --tls-key: %w", err)
-		}
+	if _, err := options.Config.ServerTLS(); err != nil {
+		return scrape.Options{}, nil, err
 	}
 	scraping, err := scrapeconfig.Options(options.Config)
 	if err != nil {
