@@ -101,9 +101,10 @@ func (p peaks) series() []*float64 {
 
 // depth is one instance's count of waiting requests in one place.
 type depth struct {
-	peaks peaks // shared between instances
-	count int
-	since int64
+	peaks    peaks // shared between instances
+	inServer bool
+	count    int
+	since    int64
 }
 
 type plot struct {
@@ -136,7 +137,7 @@ func (p *plot) instance(name string) *[2]depth {
 	depths, seen := p.depths[name]
 	if !seen {
 		if p.only == "" || p.only == name {
-			depths = &[2]depth{{peaks: p.gate}, {peaks: p.queue}}
+			depths = &[2]depth{{peaks: p.gate}, {peaks: p.queue, inServer: true}}
 		}
 		p.depths[name] = depths
 	}
@@ -172,8 +173,12 @@ func (p *plot) addRequest(d *Digest) {
 
 func (p *plot) changeDepth(at int64, change int, d *depth) {
 	if d.count > 0 && at > d.since {
+		count := d.count
+		if d.inServer {
+			count = SettledDepth(count, time.Duration(at-d.since))
+		}
 		for i, last := p.bucket(d.since), p.bucket(at-1); i <= last; i++ {
-			d.peaks[i] = max(d.peaks[i], float64(d.count))
+			d.peaks[i] = max(d.peaks[i], float64(count))
 		}
 	}
 	d.count, d.since = d.count+change, at

@@ -25,7 +25,7 @@ var (
 func Build(ctx context.Context, store *history.Store, within history.Range, unfinished []proxy.Record) (*Report, error) {
 	b := newBuilder(within)
 	err := store.Read(ctx, unfinished, func(view *history.View) (err error) {
-		if err := visitTwice(view, b.span, b.add, b.queues.add); err != nil {
+		if err := view.Digests(b.span, b.add); err != nil {
 			return err
 		}
 		b.queues.finishLines()
@@ -50,7 +50,7 @@ type builder struct {
 	ttft, e2e, tpot, abandoned times
 	phases                     [len(waitingPhases)]total
 	decode                     total
-	estimated                  bool
+	estimated                  int // requests whose queue time is an estimate
 	loads                      [len(loadBands)]band
 	slotMs                     float64
 	keys, users, models        usageTable
@@ -85,6 +85,7 @@ func newBuilder(within history.Range) *builder {
 }
 
 func (b *builder) add(d *history.Digest) {
+	b.queues.add(d)
 	switch {
 	case d.Arrival < b.span.Start && d.Outcome != "":
 	case d.Outcome == proxy.OutcomeRejected:
@@ -128,7 +129,9 @@ func (b *builder) addTimes(d *history.Digest) {
 		b.phases[i].add(spent)
 	}
 	b.decode.add(d.Decode)
-	b.estimated = b.estimated || d.Is(history.QueueEstimated)
+	if d.Is(history.QueueEstimated) {
+		b.estimated++
+	}
 	if d.Is(history.Abandoned) {
 		b.abandoned.add(d.E2E)
 	}
@@ -192,7 +195,7 @@ func (b *builder) phaseShares() []PhaseShare {
 		if spent := b.phases[i]; spent.count > 0 {
 			shares = append(shares, PhaseShare{
 				Phase: phase, Ms: rounded(spent.ms), Share: share(spent.ms, b.waitingMs()),
-				Estimated: b.estimated && (phase == proxy.PhaseQueue || phase == proxy.PhasePrefill),
+				Estimated: b.estimated > 0 && (phase == proxy.PhaseQueue || phase == proxy.PhasePrefill),
 			})
 		}
 	}

@@ -15,7 +15,8 @@ const episodeGap = int64(250 * time.Millisecond)
 type line struct {
 	instance string
 	sweep    history.Sweep[stay]
-	keys     map[string]*party
+	keys     map[string]int32
+	parties  []*party
 	active   []*party // those that may have a part in the episode
 	queues   *queues
 
@@ -40,7 +41,7 @@ type clock struct {
 
 // stay is a request's time in one place.
 type stay struct {
-	party     *party
+	party     int32 // not a pointer, which would make the sweep's heap half as big again
 	place     place
 	first     bool // the request's first wait
 	estimated bool
@@ -97,21 +98,25 @@ func (p *party) settle(now clock) {
 }
 
 func newLine(instance string, q *queues) *line {
-	l := &line{instance: instance, keys: map[string]*party{}, queues: q}
+	l := &line{instance: instance, keys: map[string]int32{}, queues: q}
 	l.sweep = history.Sweep[stay]{Within: q.span, Visit: l.change}
 	return l
 }
 
 func (l *line) add(d *history.Digest) {
 	l.sweep.Advance(d.Arrival)
-	p := l.keys[d.Key]
-	if p == nil {
-		p = &party{key: d.Key, overall: entry(l.queues.keys, d.Key)}
-		l.keys[d.Key] = p
+	p, known := l.keys[d.Key]
+	if !known {
+		p = int32(len(l.parties))
+		l.keys[d.Key], l.parties = p, append(l.parties, &party{key: d.Key, overall: entry(l.queues.keys, d.Key)})
 	}
 	gate, queue := d.AtGate(), d.InQueue()
+	l.sweep.Add(d.InSlot(), stay{party: p, place: inSlot})
+	if gate.End == 0 && queue.End == 0 {
+		return
+	}
 	if d.Arrival >= l.sweep.Within.Start || d.Outcome == "" {
-		p.overall.longest.offer(d, gate.Length()+queue.Length())
+		l.parties[p].overall.longest.offer(d, gate.Length()+queue.Length())
 	}
 	ongoing := d.Outcome == "" && d.Is(history.NotServed)
 	l.sweep.Add(gate, stay{party: p, place: atGate, first: true, ongoing: ongoing && queue.End == 0})
@@ -119,7 +124,6 @@ func (l *line) add(d *history.Digest) {
 		party: p, place: inQueue, first: gate.End <= l.sweep.Within.Start,
 		estimated: d.Is(history.QueueEstimated), ongoing: ongoing,
 	})
-	l.sweep.Add(d.InSlot(), stay{party: p, place: inSlot})
 }
 
 func (l *line) change(at int64, change int, s stay) {
@@ -128,7 +132,7 @@ func (l *line) change(at int64, change int, s stay) {
 		l.closeEpisode()
 		l.open, l.span.Start = true, at
 	}
-	p := s.party
+	p := l.parties[s.party]
 	p.settle(l.clock)
 	if !p.active {
 		p.active, l.active = true, append(l.active, p)
@@ -149,13 +153,14 @@ func (l *line) change(at int64, change int, s stay) {
 		e.Requests++
 		p.waits++
 	}
-	e.Peak, e.Estimated, e.Ongoing = max(e.Peak, l.waiting), e.Estimated || s.estimated, e.Ongoing || s.ongoing
+	e.Estimated, e.Ongoing = e.Estimated || s.estimated, e.Ongoing || s.ongoing
 	l.span.End = at
 }
 
 func (l *line) elapse(to int64) {
-	if l.waiting > 0 {
-		elapsed, waiting := ms(time.Duration(to-l.now)), float64(l.waiting)
+	if lasted := time.Duration(to - l.now); l.waiting > 0 && lasted > 0 {
+		elapsed, waiting := ms(lasted), float64(l.waiting)
+		l.episode.Peak = max(l.episode.Peak, l.atGate+history.SettledDepth(l.waiting-l.atGate, lasted))
 		l.episode.WaitedMs += waiting * elapsed
 		l.episode.GateMs += float64(l.atGate) * elapsed
 		l.clock.time += elapsed

@@ -329,3 +329,8 @@ func TestAFileGivesWhatMemoryGives(t *testing.T) {
 	same(t, "report", got, w.report(t))
 	same(t, "requests that waited", got.Queue.Episodes[0].Requests, 3998)
 }
+
+func TestAHandoverIsNoPeak(t *testing.T) {
+	w := closedLoop("a", 1, 30, clients("ann", 4)...).every(1, func(r *proxy.Record) { *r.QueueMs += 8 })
+	same(t, "peak of four clients at one slot", w.report(t).Queue.Episodes[0].Peak, 3)
+}
