@@ -1,0 +1,246 @@
+package proxy_test
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"waitscope/proxy"
+)
+
+func TestAClientThatLeavesFreesTheServer(t *testing.T) {
+	for _, c := range []struct {
+		name, body string
+		slots      int
+		phase      proxy.Phase
+	}{
+		{"streamed, in decode", streamBody, 0, proxy.PhaseDecode},
+		{"streamed, before a token", streamBody, 0, proxy.PhaseQueueAndPrefill},
+		{"streamed, with a slot", streamBody, 1, proxy.PhasePrefill},
+		{"not streamed", "{}", 0, proxy.PhaseOther},
+		{"with a large prompt", strings.Repeat(" ", 1<<20) + streamBody, 0, proxy.PhaseQueueAndPrefill},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			server, calls := stepped()
+			r := newRig(t, server)
+			r.SetServer(proxy.ServerState{Slots: c.slots})
+			_, leave := r.start(c.body)
+			call, decoding := receive(t, calls), c.phase == proxy.PhaseDecode
+			if decoding {
+				call.pieces <- token
+				r.awaitDecoding()
+			}
+			leave()
+			receive(t, call.left)
+			record := r.record(proxy.OutcomeCancelled, "", c.phase)
+			if record.Abandoned() == decoding || (record.TTFTMs != nil) != decoding || (record.Status != 0) != decoding {
+				t.Errorf("got %+v", record)
+			}
+			if charged := receive(t, r.keys["alice"].charges); charged == 0 || !is(record.ChargedTokens, charged) || record.ChargeSource != proxy.SourceEstimated {
+				t.Errorf("charged %d by %q", charged, record.ChargeSource)
+			}
+		})
+	}
+}
+
+func TestLeavingAfterTheLastEventIsNoCancellation(t *testing.T) {
+	server, calls := stepped()
+	r := newRig(t, server)
+	socket, reader := r.raw("POST " + chatPath + " HTTP/1.1\r\nHost: x\r\nX-Api-Key: alice\r\nContent-Length: 2\r\n\r\n{}")
+	receive(t, calls).pieces <- token + ending
+	for line := ""; !strings.Contains(line, "[DONE]"); {
+		var err error
+		if line, err = reader.ReadString('\n'); err != nil {
+			t.Fatal(err)
+		}
+	}
+	socket.Close()
+	r.record(proxy.OutcomeOK, "", "")
+}
+
+func sendsRaw(text string, count *atomic.Int64) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		count.Add(1)
+		_, _ = io.Copy(io.Discard, r.Body)
+		socket, _, _ := http.NewResponseController(w).Hijack()
+		_, _ = io.WriteString(socket, text)
+		socket.Close()
+	}
+}
+
+func TestServerFaults(t *testing.T) {
+	const stream = "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n"
+	chunk := func(text string) string { return strconv.FormatInt(int64(len(text)), 16) + "\r\n" + text + "\r\n" }
+	const chunked, failure = stream + "Transfer-Encoding: chunked\r\n\r\n", `data: {"error":{"type":"server_error"}}` + "\n\n"
+	for _, c := range []struct {
+		name, sent string
+		status     int
+		broken     bool
+		errorType  string
+		phase      proxy.Phase
+	}{
+		{"no reply", "", 502, false, "upstream_broken", proxy.PhaseQueueAndPrefill},
+		{"not HTTP", "garbage\r\n\r\n", 502, false, "upstream_malformed", proxy.PhaseQueueAndPrefill},
+		{"cut in a stream", chunked + chunk(token), 200, true, "upstream_broken", proxy.PhaseDecode},
+		{"cut in a stream that ends with its connection", stream + "\r\n" + token, 200, true, "upstream_broken", proxy.PhaseDecode},
+		{"cut in a plain reply", "HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\n{", 200, true, "upstream_broken", proxy.PhaseOther},
+		{"no last event", chunked + chunk(token) + chunk(""), 200, false, "incomplete_reply", proxy.PhaseDecode},
+		{"an error in a stream", chunked + chunk(token+failure+ending) + chunk(""), 200, false, "server_error", proxy.PhaseDecode},
+		{"an error status", "HTTP/1.1 503 No\r\nContent-Length: 2\r\n\r\nno", 503, false, "503", ""},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			var requests atomic.Int64
+			r := newRig(t, sendsRaw(c.sent, &requests))
+			if got := r.do(http.MethodPost, chatPath, streamBody); got.status != c.status || (got.err != nil) != c.broken || requests.Load() != 1 {
+				t.Errorf("got %+v after %d requests", got, requests.Load())
+			}
+			r.record(proxy.OutcomeError, c.errorType, c.phase)
+		})
+	}
+}
+
+func TestAServerThatIsDown(t *testing.T) {
+	r := newRig(t, answersOK)
+	r.server.Close()
+	for _, got := range []reply{r.do(http.MethodPost, chatPath, streamBody), r.do(http.MethodGet, "/health", "", "Authorization", "")} {
+		if got.status != http.StatusBadGateway || got.code() != "upstream_unreachable" {
+			t.Errorf("got %+v", got)
+		}
+	}
+	if record := r.record(proxy.OutcomeError, "upstream_unreachable", proxy.PhaseOther); record.ChargedTokens != nil || record.ModelAccepted {
+		t.Errorf("got %+v", record)
+	}
+}
+
+const brief = 200 * time.Millisecond
+
+func impatient(o *proxy.Options) { o.ClientTimeout = brief }
+
+func TestAClientThatStopsSending(t *testing.T) {
+	for _, length := range []int64{100, 1 << 20, -1} {
+		r := newRig(t, streams(token+ending), impatient)
+		reader, _ := r.duplex(chatPath, length)
+		if got := readReply(t, reader); got.status != http.StatusRequestTimeout {
+			t.Errorf("got %+v", got)
+		}
+		r.record(proxy.OutcomeTimeout, "client_stopped_sending", proxy.PhaseUpload)
+	}
+}
+
+func TestAClientThatStopsReading(t *testing.T) {
+	r := newRig(t, func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		for r.Context().Err() == nil {
+			write(w, token+": "+strings.Repeat("x", 64<<10)+"\n")
+		}
+	}, impatient)
+	r.raw("POST " + chatPath + " HTTP/1.1\r\nHost: x\r\nX-Api-Key: alice\r\nContent-Length: 2\r\n\r\n{}")
+	if record := r.record(proxy.OutcomeTimeout, "client_stopped_reading", proxy.PhaseDecode); *record.ClientStallMs < float64(brief.Milliseconds()) {
+		t.Errorf("the stall was %v ms", *record.ClientStallMs)
+	}
+}
+
+func TestAQueueMayOutlastTheClientTimeout(t *testing.T) {
+	server, calls := stepped()
+	r := newRig(t, server, impatient)
+	result, _ := r.start(streamBody)
+	call := receive(t, calls)
+	for _, piece := range []string{token, ending} {
+		time.Sleep(2 * brief)
+		call.pieces <- piece
+	}
+	time.Sleep(2 * brief)
+	close(call.pieces)
+	if got := receive(t, result); got.err != nil || got.body != token+ending {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestReplyTimeout(t *testing.T) {
+	server, _ := stepped()
+	r := newRig(t, server, func(o *proxy.Options) { o.ReplyTimeout = brief })
+	if got := r.do(http.MethodPost, chatPath, streamBody); got.status != http.StatusGatewayTimeout {
+		t.Errorf("got %+v", got)
+	}
+	r.record(proxy.OutcomeTimeout, "upstream_timeout", proxy.PhaseQueueAndPrefill)
+}
+
+func TestEndingOneStreamSparesTheOthers(t *testing.T) {
+	for _, errorType := range []string{"key_revoked", "cancelled_by_admin"} {
+		server, calls := stepped()
+		r := newRig(t, server)
+		var revoke context.CancelFunc
+		r.keys["alice"].lifetime, revoke = context.WithCancel(t.Context())
+		defer revoke()
+		ended, _ := r.start(streamBody)
+		first := receive(t, calls)
+		first.pieces <- token
+		open := r.awaitDecoding()
+		spared, _ := r.start(streamBody, "Authorization", "Bearer bob")
+		second := receive(t, calls)
+
+		if errorType == "key_revoked" {
+			revoke()
+		} else if !r.Cancel(open.ID) || r.Cancel("unknown") {
+			t.Error("Cancel did not tell a known id from an unknown one")
+		}
+		receive(t, first.left)
+		r.record(proxy.OutcomeCancelled, errorType, proxy.PhaseDecode)
+		second.finish()
+		if got, other := receive(t, ended), receive(t, spared); got.err == nil || other.err != nil || other.body != token+ending {
+			t.Errorf("%s: the ended stream got %+v and the other %+v", errorType, got, other)
+		}
+	}
+}
+
+func TestCloseEndsWhatIsOpen(t *testing.T) {
+	server, calls := stepped()
+	r := newRig(t, server)
+	result, _ := r.start(streamBody)
+	receive(t, calls)
+	r.Close()
+	if len(r.records) != 1 {
+		t.Fatal("Close returned before the Record")
+	}
+	r.record(proxy.OutcomeError, "shutting_down", proxy.PhaseQueueAndPrefill)
+	if open, late := receive(t, result), r.do(http.MethodPost, chatPath, "{}"); open.code() != "shutting_down" || late.code() != "shutting_down" {
+		t.Errorf("got %+v and %+v", open, late)
+	}
+}
+
+func TestLimits(t *testing.T) {
+	server, calls := stepped()
+	r := newRig(t, server, func(o *proxy.Options) { o.MaxBodyBytes, o.MaxRequests = 100, 1 })
+	if got := r.do(http.MethodPost, chatPath, strings.Repeat(" ", 101)); got.status != http.StatusRequestEntityTooLarge {
+		t.Errorf("an announced size got %+v", got)
+	}
+	r.record(proxy.OutcomeRejected, "request_too_large", "")
+	result, _ := r.start(strings.Repeat(" ", 100))
+	call := receive(t, calls)
+	if got := r.do(http.MethodPost, chatPath, "{}"); got.code() != "too_many_requests_open" || got.header.Get("Retry-After") == "" {
+		t.Errorf("a second request got %+v", got)
+	}
+	call.finish()
+	receive(t, result)
+
+	reader, next := r.duplex(chatPath, -1)
+	next(strings.Repeat(" ", 100))
+	if got := readReply(t, reader); got.status != http.StatusRequestEntityTooLarge {
+		t.Errorf("a chunked body got %+v", got)
+	}
+}
+
+func TestAPanickingObserverHarmsNoReply(t *testing.T) {
+	r := newRig(t, streams(token+ending), func(o *proxy.Options) {
+		o.OnRecord, o.OnOutput = func(*proxy.Record) { panic("bug") }, func() { panic("bug") }
+		o.StartSpan = func(http.Header) proxy.Span { panic("bug") }
+	})
+	if got := r.do(http.MethodPost, chatPath, streamBody); got.err != nil || got.body != token+ending {
+		t.Errorf("got %+v", got)
+	}
+}

@@ -1,0 +1,98 @@
+package proxy_test
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"waitscope/proxy"
+)
+
+func gated(gate proxy.GateOptions) func(*proxy.Options) {
+	return func(o *proxy.Options) { o.Gate = &gate }
+}
+
+func (r *rig) awaitGate(waiting int) {
+	r.t.Helper()
+	eventually(r.t, "the gate's count", func() bool { return r.Load().Gate.Now == waiting })
+}
+
+func TestTheGateServesTheQuietKeyFirst(t *testing.T) {
+	server, calls := stepped()
+	r := newRig(t, server, gated(proxy.GateOptions{}))
+	r.SetServer(proxy.ServerState{Slots: 1})
+	r.start(streamBody)
+	holder := receive(t, calls)
+	_, leave := r.start(strings.Repeat(" ", 1<<20) + streamBody)
+	r.awaitGate(1)
+	r.start(streamBody)
+	r.awaitGate(2)
+	r.start(streamBody, "Authorization", "Bearer bob", "X-Who", "bob")
+	r.awaitGate(3)
+	if open := r.InFlight(); len(open) != 4 || open[3].Phase != proxy.PhaseGate || open[3].Model != "asked" {
+		t.Errorf("in flight: %+v", open)
+	}
+	for _, path := range []string{"/health", "/v1/models", "/metrics"} {
+		r.do(http.MethodGet, path, "")
+		r.record(proxy.OutcomeOK, "", "")
+	}
+
+	leave()
+	if got := r.record(proxy.OutcomeCancelled, "", proxy.PhaseGate); !got.Abandoned() || got.ChargedTokens != nil || r.Load().Gate.Now != 2 {
+		t.Errorf("the one who left: %+v", got)
+	}
+	time.Sleep(10 * time.Millisecond)
+	holder.finish()
+	r.record(proxy.OutcomeOK, "", "")
+	next := receive(t, calls)
+	next.finish()
+	if got := r.record(proxy.OutcomeOK, "", ""); got.Key != "bob" || *got.GateMs < 10 || !is(got.GateWaitingAtArrival, 2) || !is(got.QueueMs, 0) {
+		t.Errorf("the next: %+v", got)
+	}
+	receive(t, calls).finish()
+	r.record(proxy.OutcomeOK, "", "")
+	if load := r.Load(); load.Gate.Peak != 3 || load.Server.Peak != 0 {
+		t.Errorf("peaks: gate %+v, server %+v", load.Gate, load.Server)
+	}
+}
+
+func TestTheGateHasALaneForEachLoadedModel(t *testing.T) {
+	server, calls := stepped()
+	r := newRig(t, server, gated(proxy.GateOptions{}))
+	r.SetServer(proxy.ServerState{Slots: 1, Loaded: map[string]int{"a": 1, "b": 1}})
+	for _, model := range []string{"a", "b", "invented"} {
+		r.start(`{"model":"` + model + `"}`)
+		receive(t, calls)
+	}
+	r.start(`{"model":"A:latest"}`)
+	r.start(`{"model":"invented too"}`)
+	r.awaitGate(2)
+}
+
+func TestTheGatesLimits(t *testing.T) {
+	for code, c := range map[string]struct {
+		gate  proxy.GateOptions
+		ahead int
+		body  string
+		phase proxy.Phase
+	}{
+		"gate_full":        {proxy.GateOptions{MaxWaiting: 1}, 1, "{}", proxy.PhaseGate},
+		"gate_timeout":     {proxy.GateOptions{MaxWait: 20 * time.Millisecond}, 0, "{}", proxy.PhaseGate},
+		"gate_memory_full": {proxy.GateOptions{}, 1, strings.Repeat(" ", 600), proxy.PhaseUpload},
+	} {
+		server, calls := stepped()
+		c.gate.MaxConcurrent = 1
+		r := newRig(t, server, gated(c.gate), func(o *proxy.Options) { o.MaxBodyBytes = 1000 })
+		r.start(c.body)
+		receive(t, calls)
+		for range c.ahead {
+			r.start(c.body)
+		}
+		r.awaitGate(c.ahead)
+		if got := r.do(http.MethodPost, chatPath, c.body); got.status != http.StatusServiceUnavailable || got.header.Get("Retry-After") == "" {
+			t.Errorf("%s: got %+v", code, got)
+		}
+		r.record(proxy.OutcomeRejected, code, c.phase)
+	}
+}

@@ -1,0 +1,164 @@
+package proxy_test
+
+import (
+	"encoding/json"
+	"io"
+	"maps"
+	"math"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"waitscope/proxy"
+)
+
+func fieldsOf(record *proxy.Record) string {
+	var fields map[string]any
+	text, _ := json.Marshal(record)
+	_ = json.Unmarshal(text, &fields)
+	return strings.Join(slices.Sorted(maps.Keys(fields)), " ")
+}
+
+func TestTheRecordOfAStream(t *testing.T) {
+	server, calls := stepped()
+	r := newRig(t, server, func(o *proxy.Options) {
+		o.Instance, o.UserHeader = "here", "x-user"
+		o.StartSpan = func(header http.Header) proxy.Span {
+			header.Set("Traceparent", "ours")
+			return proxy.Span{TraceID: [16]byte{15: 1}}
+		}
+	})
+	r.SetServer(proxy.ServerState{Running: new(1.0), Waiting: new(0.0), SampledAt: time.Now().Add(-time.Second)})
+	r.start(streamBody, "X-User", "caf\xe9"+strings.Repeat("x", 300))
+	call := receive(t, calls)
+	if load := r.Load(); load.InFlight.Now != 1 || load.AwaitingToken != 1 || load.Gate != nil || load.Server != nil || call.request.Header.Get("Traceparent") != "ours" {
+		t.Errorf("while it waits: %+v, with %v", load, call.request.Header)
+	}
+	call.pieces <- `data: {"choices":[{"delta":{"role":"assistant"}}]}` + "\n\n"
+	eventually(t, "the first byte", func() bool { return r.InFlight()[0].FirstByteMs != nil })
+	time.Sleep(2 * time.Millisecond)
+	call.pieces <- `data: {"choices":[{"delta":{"reasoning_content":"hm"}}]}` + "\n\n"
+	r.awaitDecoding()
+	time.Sleep(20 * time.Millisecond)
+	call.pieces <- token + `data: {"timings":{"cache_n":3,"prompt_n":4,"prompt_ms":1,"predicted_n":5,"predicted_ms":2}}` + "\n\n" + ending
+	close(call.pieces)
+
+	got := r.record(proxy.OutcomeOK, "", "")
+	const want = "cached_tokens charge_source charged_tokens client_address client_stall_ms decode_ms e2e_ms finish_reason first_answer_ms " +
+		"first_byte_ms gate_waiting_at_arrival id in_flight_at_arrival input_tokens instance key max_gap_ms method model operation other_ms outcome " +
+		"output_tokens path prefill_ms queue_ms queue_source server_running server_sample_age_ms server_waiting status stream time " +
+		"tokens_source tpot_ms trace_id ttft_ms upload_ms user user_agent"
+	if fieldsOf(got) != want {
+		t.Fatalf("fields\ngot  %s\nwant %s", fieldsOf(got), want)
+	}
+	for name, holds := range map[string]bool{
+		"names":        got.Model == "tiny" && got.ModelAccepted && got.Key == "alice" && got.Operation == "chat" && got.Route == chatPath,
+		"user":         got.User == "caf?"+strings.Repeat("x", 252),
+		"trace":        got.TraceID == strings.Repeat("0", 31)+"1",
+		"order":        *got.FirstByteMs < *got.TTFTMs && *got.TTFTMs+20 <= *got.FirstAnswerMs && *got.FirstAnswerMs <= got.E2EMs,
+		"gap":          math.Abs(*got.MaxGapMs-(*got.FirstAnswerMs-*got.TTFTMs)) < 0.002,
+		"pace":         math.Abs(*got.TPOTMs-(got.E2EMs-*got.TTFTMs)/4) < 0.001,
+		"tokens":       *got.InputTokens == 7 && *got.OutputTokens == 5 && *got.ChargedTokens == 12 && got.ChargeSource == proxy.SourceServer,
+		"queue":        got.QueueSource == proxy.SourceDerived && *got.PrefillMs == 1 && *got.QueueMs >= 1 && *got.QueueMs < *got.TTFTMs,
+		"server state": *got.ServerRunning == 1 && *got.ServerSampleAgeMs >= 1000 && *got.InFlightAtArrival == 0,
+	} {
+		if !holds {
+			text, _ := json.Marshal(got)
+			t.Errorf("%s wrong in %s", name, text)
+		}
+	}
+}
+
+func TestARefusalKnowsLittle(t *testing.T) {
+	r := newRig(t, answersOK)
+	r.do(http.MethodPost, chatPath+"?key=secret", streamBody, "Authorization", "Bearer secret")
+	const want = "client_address e2e_ms error_type id method operation outcome path status time user_agent"
+	if got := r.record(proxy.OutcomeRejected, "invalid_api_key", ""); fieldsOf(got) != want || got.Path != chatPath {
+		t.Errorf("got %s with the path %s", fieldsOf(got), got.Path)
+	}
+}
+
+func TestAPlainReplyCarriesItsBreakdown(t *testing.T) {
+	r := newRig(t, func(w http.ResponseWriter, _ *http.Request) {
+		time.Sleep(10 * time.Millisecond)
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = io.WriteString(w, `{"timings":{"prompt_ms":2,"predicted_n":3,"predicted_ms":4}}`)
+	})
+	timing := r.do(http.MethodPost, chatPath, "{}").header.Get("Server-Timing")
+	if !regexp.MustCompile(`^upload;dur=[\d.]+, queue;dur=[\d.]+;desc=derived, prefill;dur=2.000, decode;dur=4.000, other;dur=[\d.]+, total;dur=[\d.]+$`).MatchString(timing) {
+		t.Errorf("Server-Timing: %s", timing)
+	}
+	if got := r.record(proxy.OutcomeOK, "", ""); got.TTFTMs != nil || got.TPOTMs != nil || !is(got.Stream, false) || *got.QueueMs < 4 {
+		t.Errorf("got %+v", got)
+	}
+}
+
+// queueTwo sends a second request while a first holds the server, and returns the second's Record.
+func queueTwo(r *rig, calls <-chan call, secondBody string) *proxy.Record {
+	r.start(streamBody)
+	first := receive(r.t, calls)
+	first.pieces <- token
+	r.awaitDecoding()
+	r.start(secondBody)
+	second := receive(r.t, calls)
+	time.Sleep(20 * time.Millisecond)
+	first.finish()
+	r.record(proxy.OutcomeOK, "", "")
+	second.finish()
+	return r.record(proxy.OutcomeOK, "", "")
+}
+
+func TestQueueTimeIsEstimatedOnlyWhereThatHolds(t *testing.T) {
+	server, calls := stepped()
+	r := newRig(t, server)
+	if got := queueTwo(r, calls, streamBody); got.QueueMs != nil || *got.QueueAndPrefillMs < 20 || !is(got.InFlightAtArrival, 1) {
+		t.Errorf("with unknown slots: %+v", got)
+	}
+
+	r.SetServer(proxy.ServerState{Slots: 1})
+	got := queueTwo(r, calls, `{"model":"any name","stream":true}`)
+	if level := r.Load().Server; got.QueueSource != proxy.SourceEstimated || *got.QueueMs < 20 || level.Peak != 1 || level.Integral < 20*time.Millisecond {
+		t.Errorf("with one slot: %+v and %+v", got, level)
+	}
+
+	r.SetServer(proxy.ServerState{Slots: 1, Loaded: map[string]int{"asked:latest": 0, "other": 0}})
+	if got := queueTwo(r, calls, `{"model":"other","stream":true}`); !is(got.QueueMs, 0) {
+		t.Errorf("behind another model: %+v", got)
+	}
+
+	for range 4 {
+		time.Sleep(time.Millisecond)
+		r.SetServer(proxy.ServerState{Slots: 1, Running: new(1.0), Waiting: new(5.0), SampledAt: time.Now()})
+	}
+	if got := queueTwo(r, calls, streamBody); got.QueueMs != nil || got.QueueAndPrefillMs == nil {
+		t.Errorf("with traffic that bypasses the proxy: %+v", got)
+	}
+}
+
+func TestColdStart(t *testing.T) {
+	for name, c := range map[string]struct {
+		state proxy.ServerState
+		cold  bool
+	}{
+		"awake":                 {proxy.ServerState{}, false},
+		"asleep":                {proxy.ServerState{Asleep: true}, true},
+		"unloaded":              {proxy.ServerState{Loaded: map[string]int{"other": 1}}, true},
+		"loaded":                {proxy.ServerState{Loaded: map[string]int{"Asked:latest": 1}}, false},
+		"loaded under an alias": {proxy.ServerState{Loaded: map[string]int{"tiny": 1}}, false},
+	} {
+		r := newRig(t, streams(token+ending))
+		c.state.Slots = 1
+		r.SetServer(c.state)
+		r.do(http.MethodPost, chatPath, streamBody)
+		if got := r.record(proxy.OutcomeOK, "", ""); got.ColdStart != c.cold || (got.QueueAndPrefillMs != nil) != c.cold {
+			t.Errorf("%s: %+v", name, got)
+		}
+		r.do(http.MethodPost, chatPath, streamBody)
+		if r.record(proxy.OutcomeOK, "", "").ColdStart {
+			t.Errorf("%s: the request after an answer was cold too", name)
+		}
+	}
+}
