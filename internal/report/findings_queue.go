@@ -60,8 +60,9 @@ func (b *builder) queueing() *Finding {
 		f.Advice = "Look for clients that reach the server directly, or for a machine too busy to run it."
 	case blame >= 0.6 && b.keysInUse() > 1:
 		f.Kind, f.Key, f.Figures["key_share"] = KindBehindOneKey, key, blame
-		f.Text = fmt.Sprintf("Most waiting was queueing behind %s: %s, and for %s of that its requests held the slots.",
-			keyName(key), sums, Percent(blame))
+		f.Figures["own_share"] = share(top.waited, q.waitedMs)
+		f.Text = fmt.Sprintf("Most waiting was queueing behind %s: %s. It held the slots for %s of that queueing, and its own requests did %s of it.",
+			keyName(key), sums, Percent(blame), Percent(f.Figures["own_share"]))
 	default:
 		f.Kind = KindQueueing
 		f.Text = fmt.Sprintf("Most waiting was queueing for a slot: %s.", sums)

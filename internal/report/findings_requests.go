@@ -89,7 +89,7 @@ func (b *builder) retractions() *Finding {
 	return f
 }
 
-// reloads passes over each model's first load, which nothing can avoid.
+// reloads goes by one model's count, since nothing can avoid each model's first load.
 func (b *builder) reloads() *Finding {
 	loads := &b.evidence.loads
 	model, count := loads.commonest()

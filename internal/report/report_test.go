@@ -263,9 +263,9 @@ func TestPercentilesOfManyAreCloseAndMarked(t *testing.T) {
 			}
 		}
 		p := many.percentiles()
-		for got, want := range map[float64]time.Duration{p.P50: 50000, p.P90: 90000, p.P95: 95000, p.P99: 99000} {
-			if math.Abs(got/ms(want*unit)-1) > 0.005 || !p.Approximate {
-				t.Errorf("got %v for %v", got, want*unit)
+		for got, want := range map[float64]float64{p.P50: 50000, p.P90: 90000, p.P95: 95000, p.P99: 99000} {
+			if math.Abs(got/(want*ms(unit))-1) > 0.005 || !p.Approximate {
+				t.Errorf("got %v for %v", got, want*ms(unit))
 			}
 		}
 	}
