@@ -2,6 +2,7 @@ package telemetry
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"strings"
@@ -51,7 +52,10 @@ func (l *link) send(ctx context.Context, export func(context.Context) error) {
 	exportCtx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(l.alive, cancel)()
-	l.report(export(exportCtx))
+	// At shutdown the SDK cancels an export under way, to make the last one. That is no failure.
+	if err := export(exportCtx); !errors.Is(ctx.Err(), context.Canceled) {
+		l.report(err)
+	}
 }
 
 func (l *link) report(err error) {

@@ -1,6 +1,7 @@
 package telemetry
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 	"net/http"
@@ -225,6 +226,9 @@ func TestAHungCollectorHoldsNeitherRequestsNorShutdown(t *testing.T) {
 func TestAFailingCollectorIsLoggedOnceAndSoIsItsReturn(t *testing.T) {
 	var log logBuffer
 	link := newLink(t.Context(), target{signalMetrics, protocolGRPC, "http://collector:4317"}, log.logger())
+	cancelled, cancel := context.WithCancel(t.Context())
+	cancel()
+	link.send(cancelled, context.Cause)
 	for range 50 {
 		link.report(errors.New("rpc error: code = Unauthenticated"))
 		link.report(nil)
