@@ -1,0 +1,119 @@
+package browser
+
+import (
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+
+	"waitscope/e2e/internal/rig"
+	"waitscope/internal/admin"
+	"waitscope/internal/sim"
+	"waitscope/proxy"
+)
+
+func (p *page) enterKey(field, key string) {
+	p.t.Helper()
+	p.await(`document.activeElement.id === %s`, field)
+	p.require(`document.activeElement.select() ?? true`)
+	p.press(key, kb.Enter)
+}
+
+func (p *page) requireNotKept(key string) {
+	p.t.Helper()
+	p.require(`!JSON.stringify([location.href, localStorage, sessionStorage, document.cookie, performance.getEntries(),
+		[...document.querySelectorAll("input")].map(e => e.value)]).includes(%s)`, key)
+}
+
+func TestSigningInOffLoopback(t *testing.T) {
+	s := startSite(t, func(options *admin.Options) { options.Loopback = false })
+	s.addIncident("batch")
+	p := openPage(t, s.URL+incident+"&request=alice-slow", "401", "403")
+	p.shows("#sign-in", "waitscope keys new NAME --role monitor")
+	p.enterKey("sign-in-key", "guess")
+	p.shows("#sign-in-error", "wrong, expired or revoked")
+	p.enterKey("sign-in-key", "client-secret")
+	p.shows("#sign-in-error", "role is client")
+	p.require(`!document.body.textContent.includes("batch")`)
+
+	p.enterKey("sign-in-key", " monitor-secret ")
+	p.shows("#verdict", "batch")
+	p.do(chromedp.Reload())
+	p.shows("#verdict", "batch")
+	p.require(`localStorage.length === 0 && !location.href.includes("secret")`)
+	p.require(`(window.old = true) && !document.getElementById("sign-out").click()`)
+	rig.Eventually(t, "the page to reload", func() bool {
+		fresh, err := chromedp.Run(p.ctx, chromedp.Evaluate[bool](`!window.old && document.activeElement?.id === "sign-in-key"`))
+		return err == nil && fresh
+	})
+	p.requireNotKept("monitor-secret")
+
+	p.enterKey("sign-in-key", "admin-secret")
+	p.shows("#verdict", "batch")
+	p.requireNotKept("admin-secret")
+}
+
+func TestOtherSitesCannotReadIt(t *testing.T) {
+	s := startSite(t)
+	s.addIncident("batch")
+	p := openPage(t, strings.Replace(s.URL, "127.0.0.1", "rebound.test", 1)+incident, "403", "CORS", "net::ERR_", "frame-ancestors")
+	p.shows("#sign-in", "admin_hosts")
+	p.require(`!document.body.textContent.includes("batch")`)
+	if status := eval[int](p, `fetch("/api/requests").then(r => r.status)`); status != http.StatusForbidden {
+		t.Errorf("under a rebound name, status %d", status)
+	}
+
+	other := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		io.WriteString(w, `<!doctype html><link rel="icon" href="data:,"><body>`)
+	}))
+	defer other.Close()
+	p.do(chromedp.Navigate(other.URL))
+	before := s.polls.Load()
+	for _, mode := range []string{"cors", "no-cors"} {
+		if got := eval[string](p, `fetch(%s, {mode: %s}).then(() => "read", () => "blocked")`, s.URL+"/api/status", mode); got != "blocked" {
+			t.Errorf("another site's fetch in mode %s: %s", mode, got)
+		}
+	}
+	eval[bool](p, `new Promise(done => document.body.append(Object.assign(document.createElement("iframe"), {src: %s, onload: () => done(true)})))`, s.URL+"/api/status")
+	if asked := s.polls.Load() - before; asked != 0 {
+		t.Errorf("another site's requests were answered %d times", asked)
+	}
+}
+
+func TestAnAdminCancelsARequest(t *testing.T) {
+	server := httptest.NewServer(sim.New(sim.Options{TokenInterval: 100 * time.Millisecond}))
+	t.Cleanup(server.Close)
+	waitscope := rig.StartProxy(t, rig.ProxyOptions{Server: &rig.Server{URL: server.URL}})
+	waitscope.AwaitServer()
+	running := startStream(t, waitscope, rig.ClientKey, 3000)
+	p := openPage(t, waitscope.AdminURL, "403")
+	p.shows("#flight", "default", "Decode")
+	p.shows("#now", "Running 1 of 1 slot", "Tokens a second ≈")
+
+	p.click("#flight button")
+	p.enterKey("cancel-key", rig.ClientKey)
+	p.shows("#cancel-error", "needs an admin key")
+	p.shows("#flight", "Decode")
+	p.enterKey("cancel-key", rig.AdminKey)
+	p.shows("#flight", "Nothing in flight")
+	if record := waitscope.Record(<-running); record.Outcome != proxy.OutcomeCancelled || record.ErrorType == "" {
+		t.Errorf("the request ended as %s, %q", record.Outcome, record.ErrorType)
+	}
+	p.do(chromedp.MouseEvent(chromedp.MouseMoved, 0, 0))
+	p.shows("#waterfall", "cancelled")
+	p.requireNotKept(rig.AdminKey)
+
+	// The key is remembered, but the question is asked all the same.
+	running = startStream(t, waitscope, rig.ClientKey, 3000)
+	p.click("#flight button")
+	p.require(`document.getElementById("cancel-key-label").hidden`)
+	p.click("#cancel-confirm")
+	if record := waitscope.Record(<-running); record.Outcome != proxy.OutcomeCancelled {
+		t.Errorf("the second request ended as %s", record.Outcome)
+	}
+}

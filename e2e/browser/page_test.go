@@ -1,0 +1,148 @@
+package browser
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/chromedp"
+
+	"waitscope/e2e/internal/rig"
+)
+
+// page is a tab in a browser of its own. Anything in its console fails the test, but for the
+// failed loads that the test expects.
+type page struct {
+	t        *testing.T
+	ctx      context.Context
+	expected []string
+}
+
+func openPage(t *testing.T, address string, expectedInConsole ...string) *page {
+	t.Helper()
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(rig.Part(t, "chromium")), chromedp.DisableGPU,
+		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("no-proxy-server", true),
+		chromedp.Flag("no-sandbox", os.Geteuid() == 0), chromedp.StartTimeout(rig.Patience),
+		// Headless, there is no pointer that can hover unless it is asked for.
+		chromedp.Flag("blink-settings", "primaryHoverType=2,availableHoverTypes=2,primaryPointerType=4,availablePointerTypes=4"),
+		// The browser looks up no name. One leads to loopback, as it would after DNS rebinding.
+		chromedp.Flag("host-resolver-rules", "MAP rebound.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
+	ctx, stop := context.WithTimeout(context.Background(), 5*time.Minute)
+	ctx, closeBrowser := chromedp.NewExecAllocator(ctx, options...)
+	ctx, closeTab := chromedp.NewContext(ctx)
+	p := &page{t: t, ctx: ctx, expected: expectedInConsole}
+	var watcher sync.WaitGroup
+	t.Cleanup(func() {
+		closeTab()
+		closeBrowser()
+		stop()
+		watcher.Wait()
+	})
+	p.do(chromedp.EmulateViewport(1440, 900))
+	messages := chromedp.Console(ctx)
+	watcher.Go(func() {
+		for message, err := range messages {
+			if err != nil {
+				return
+			}
+			p.checkConsole(message)
+		}
+	})
+	_, err := chromedp.Call(ctx, emulation.SetTimezoneOverride, emulation.SetTimezoneOverrideParams{TimezoneID: "Asia/Kolkata"})
+	rig.Must(t, err)
+	p.do(chromedp.Navigate(address))
+	return p
+}
+
+func (p *page) checkConsole(message chromedp.ConsoleMessage) {
+	expected := slices.ContainsFunc(p.expected, func(text string) bool { return strings.Contains(message.Text, text) })
+	if message.Type != chromedp.ConsoleDebug && !expected {
+		p.t.Errorf("console: %s: %s (%s:%d)", message.Type, message.Text, message.URL, message.Line+1)
+	}
+}
+
+func (p *page) do(actions ...chromedp.Action[chromedp.Void]) {
+	p.t.Helper()
+	rig.Must(p.t, chromedp.Do(p.ctx, actions...))
+}
+
+// script fills a script's %s with values as JavaScript literals.
+func script(format string, values ...any) string {
+	literals := make([]any, len(values))
+	for i, value := range values {
+		literals[i], _ = json.Marshal(value)
+	}
+	return fmt.Sprintf(format, literals...)
+}
+
+func eval[T any](p *page, format string, values ...any) T {
+	p.t.Helper()
+	value, err := chromedp.Run(p.ctx, chromedp.Evaluate[T](script(format, values...), chromedp.EvalAwaitPromise))
+	rig.Must(p.t, err)
+	return value
+}
+
+// text returns what a user can read in the elements that match, with each run of space as one.
+func (p *page) text(selector string) string {
+	p.t.Helper()
+	return eval[string](p, `[...document.querySelectorAll(%s)].filter(e => e.checkVisibility()).map(e => e.innerText).join(" ").replace(/\s+/g, " ").trim()`, selector)
+}
+
+// shows waits until the elements that match hold all the texts.
+func (p *page) shows(selector string, texts ...string) {
+	p.t.Helper()
+	var got string
+	defer func() {
+		if p.t.Failed() {
+			p.t.Logf("%s shows: %s", selector, got)
+		}
+	}()
+	rig.Eventually(p.t, fmt.Sprintf("%q in %s", texts, selector), func() bool {
+		got = p.text(selector)
+		return got != "" && !slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(got, text) })
+	})
+}
+
+func (p *page) await(format string, values ...any) {
+	p.t.Helper()
+	rig.Eventually(p.t, script(format, values...), func() bool { return eval[bool](p, "Boolean("+format+")", values...) })
+}
+
+func (p *page) require(format string, values ...any) {
+	p.t.Helper()
+	if !eval[bool](p, "Boolean("+format+")", values...) {
+		p.t.Errorf("not true: %s", script(format, values...))
+	}
+}
+
+func (p *page) click(selector string) {
+	p.t.Helper()
+	p.await(`document.querySelector(%s)?.checkVisibility()`, selector)
+	at := eval[[2]float64](p, `(e => { e.scrollIntoView({block: "center"}); const r = e.getClientRects()[0]; return [r.x + r.width / 2, r.y + r.height / 2] })(document.querySelector(%s))`, selector)
+	p.do(chromedp.MouseClickXY(at[0], at[1]))
+}
+
+func (p *page) press(keys ...string) {
+	p.t.Helper()
+	p.do(chromedp.KeyEvent(strings.Join(keys, "")))
+}
+
+func (p *page) query() url.Values {
+	p.t.Helper()
+	query, err := url.ParseQuery(eval[string](p, `location.search.slice(1)`))
+	rig.Must(p.t, err)
+	return query
+}
+
+func (p *page) lists(ids ...string) {
+	p.t.Helper()
+	p.await(`[...document.querySelectorAll("#waterfall li")].map(e => e.dataset.id).join() === %s`, strings.Join(ids, ","))
+}
