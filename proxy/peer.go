@@ -30,6 +30,7 @@ type peer struct {
 
 	mu         sync.Mutex
 	readBy     time.Time // the deadline of a read that has not succeeded yet
+	writeBy    time.Time
 	bodyDone   bool
 	writeStuck bool
 	cut        bool // a write must not wait any more
@@ -116,7 +117,7 @@ func (c *peer) send(p []byte, now time.Time) *failure {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.writeStuck = !c.cut && errors.Is(err, os.ErrDeadlineExceeded)
+	c.writeStuck = errors.Is(err, os.ErrDeadlineExceeded) && !time.Now().Before(c.writeBy) // and not merely cut
 	return clientLeft
 }
 
@@ -128,8 +129,8 @@ func (c *peer) moveWriteDeadline(now time.Time) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.writeSet = now; !c.cut {
-		_ = c.control.SetWriteDeadline(now.Add(c.timeout + slack))
+	if c.writeSet, c.writeBy = now, now.Add(c.timeout+slack); !c.cut {
+		_ = c.control.SetWriteDeadline(c.writeBy)
 	}
 }
 

@@ -5,7 +5,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
+	"syscall"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -22,7 +24,9 @@ var errBroken = errors.New("is broken")
 // fields are errors.
 func readStored(path string, into any) error {
 	content, err := os.ReadFile(path)
-	if err != nil {
+	if errors.Is(err, syscall.ENOTDIR) { // there can be no such file
+		return fs.ErrNotExist
+	} else if err != nil {
 		return err
 	}
 	var head struct{ Version int }

@@ -1,0 +1,93 @@
+package requestlog
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"testing/synctest"
+
+	"waitscope/proxy"
+)
+
+func open(t *testing.T, path string, stdout io.Writer) *Log {
+	log, err := Open(path, stdout, slog.New(slog.DiscardHandler))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return log
+}
+
+func line(id string) string {
+	return `{"id":"` + id + `","time":"0001-01-01T00:00:00Z","path":"","e2e_ms":0}` + "\n"
+}
+
+func TestItAppendsAndFollowsRotation(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path := filepath.Join(t.TempDir(), "log")
+		if err := os.WriteFile(path, []byte("before\n"), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		log := open(t, path, nil)
+		log.Add(&proxy.Record{ID: "a\nb"})
+		log.Add(&proxy.Record{Probe: true, Outcome: proxy.OutcomeOK})
+		synctest.Wait()
+		if err := os.Rename(path, path+".1"); err != nil {
+			t.Skip("an open file cannot be renamed here:", err)
+		}
+		log.Add(&proxy.Record{ID: "c"})
+		log.Close()
+		old, _ := os.ReadFile(path + ".1")
+		if current, _ := os.ReadFile(path); string(old) != "before\n"+line(`a\nb`) || string(current) != line("c") {
+			t.Errorf("the old file has %q and the new one %q", old, current)
+		}
+	})
+}
+
+func TestAStuckReaderCostsRecordsAndNoTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		reader, writer := io.Pipe()
+		defer reader.Close()
+		log := open(t, "-", writer)
+		log.Add(new(proxy.Record))
+		synctest.Wait()
+		for range maxPending + 7 {
+			log.Add(new(proxy.Record))
+		}
+		if log.Close(); log.Dropped() != 7 {
+			t.Errorf("dropped %d, want 7", log.Dropped())
+		}
+	})
+}
+
+type fullDisk struct {
+	bytes.Buffer
+	room int
+}
+
+func (d *fullDisk) Write(p []byte) (int, error) {
+	n, _ := d.Buffer.Write(p[:min(len(p), d.room)])
+	if d.room -= n; n < len(p) {
+		return n, errors.New("no space left")
+	}
+	return n, nil
+}
+
+func TestATornLineCostsOnlyItself(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk := &fullDisk{room: 5}
+		log := open(t, "-", disk)
+		log.Add(&proxy.Record{ID: "a"})
+		synctest.Wait()
+		disk.room = 1000
+		log.Add(&proxy.Record{ID: "b"})
+		log.Close()
+		if _, rest, _ := strings.Cut(disk.String(), "\n"); rest != line("b") || log.Dropped() != 1 {
+			t.Errorf("wrote %q and dropped %d", disk.String(), log.Dropped())
+		}
+	})
+}
