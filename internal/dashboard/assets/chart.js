@@ -102,6 +102,7 @@ export function queueLane(timeline, frame, episodes) {
   const x = (/** @type {number} */ i) => Math.min(frame.x(frame.from + i * timeline.bucket_ms), frame.width - RIGHT);
   const estimated = timeline.queue_estimated ? " estimated" : "";
   const readings = timeline.server_waiting.map((n, i) => (n === null ? "" : `M${px((x(i) + x(i + 1)) / 2)} ${px(y(n))}h0`)).join("");
+  const dense = timeline.server_waiting.filter((n) => n !== null).length > frame.width / 8;
   const missed = episodes.filter((episode) => episode.seen_by_scrape === false && episode.gate_ms < episode.waited_ms / 2)
     .map((episode) => ({ x: frame.x(Date.parse(episode.start) + episode.length_ms / 2), y: Math.max(y(episode.peak) - 4, 6) }))
     .filter((mark) => mark.x >= LEFT && mark.x <= frame.width - RIGHT);
@@ -110,16 +111,17 @@ export function queueLane(timeline, frame, episodes) {
   const labelled = frame.ticks.filter(({ time }) => frame.x(time) < frame.width - 26);
   return [
     h("div", { class: "legend" }, h("b", {}, "Requests waiting"),
-      known(timeline.queue) ? legendItem(estimated ? "Our count (estimated)" : "Our count", `area queue${estimated}`, block) : h("span", { class: "unknown" }, "Our count: not known"),
+      known(timeline.queue) ? legendItem(estimated ? "Our count, with estimates" : "Our count", `area queue${estimated}`, block) : h("span", { class: "unknown" }, "Our count: not known"),
       known(timeline.gate) && legendItem("At the gate", "area gate", block),
       readings ? legendItem("The server's gauge, as scraped", "gauge", "M2 6h0m5 0h0m5 0h0") : h("span", { class: "unknown" }, "The server's gauge: not scraped"),
-      missed.length > 0 && legendItem("No scrape saw it", "missed", pointer({ x: 7, y: 9 }))),
+      missed.length > 0 && legendItem("No scrape saw it", "missed", pointer({ x: 7, y: 9 })),
+      timeline.instances.length > 1 && h("span", {}, `The highest of ${timeline.instances.length} proxies`)),
     svg("svg", { id: "queue-lane", width: frame.width, height: bottom + AXIS, "aria-hidden": "true" },
       svg("pattern", { id: "stripes", width: 5, height: 5, patternUnits: "userSpaceOnUse", patternTransform: "rotate(45)" }, svg("rect", { width: 2.5, height: 5 })),
       grid(frame, [0, top / 2, top].map((n) => ({ y: y(n), label: count(n) })), bottom),
       svg("path", { class: "area gate", d: steps(timeline.gate, x, y) }),
       svg("path", { class: `area queue${estimated}`, d: steps(timeline.queue, x, y) }),
-      svg("path", { class: "gauge", d: readings }),
+      svg("path", { class: dense ? "gauge dense" : "gauge", d: readings }),
       svg("path", { class: "missed", d: missed.map(pointer).join("") }),
       svg("g", { class: "grid" }, labelled.map(({ time, label }) => svg("text", { x: px(frame.x(time)), y: bottom + 18, "text-anchor": "middle" }, label)))),
   ];

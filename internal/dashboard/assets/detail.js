@@ -72,6 +72,9 @@ function clippedBar(request, from, to) {
   return bar(list, Math.max(startOf(request) - from, 0), to - from);
 }
 
+/** @param {RequestRecord} request */
+const slotTaken = (request) => startOf(request) + (request.gate_ms ?? 0) + (request.load_ms ?? 0) + (request.queue_ms ?? 0);
+
 /** @param {Detail} detail */
 function ahead({ request, behind }) {
   if (!behind.wait || !behind.total) {
@@ -82,10 +85,10 @@ function ahead({ request, behind }) {
   }
   const [waitFrom, waitTo] = [Date.parse(behind.wait.from), Date.parse(behind.wait.to)];
   const margin = Math.max((waitTo - waitFrom) / 5, 1);
-  const others = (behind.requests ?? []).map(({ record }) => record);
+  const others = (behind.requests ?? []).map(({ record }) => record).sort((a, b) => slotTaken(a) - slotTaken(b));
   const row = (/** @type {RequestRecord} */ other) => h("li", { "data-id": other.id },
     h("a", { class: "row", href: href({ request: other.id }), "aria-current": other === request && "true" },
-      h("span", { class: "who" }, other === request ? h("b", {}, "This request") : name(other.key, "no key")),
+      h("span", { class: "who" }, other === request ? h("b", {}, "This one") : name(other.key, "no key")),
       clippedBar(other, waitFrom - margin, waitTo + margin)));
   return section(behind.uncertain ? "Who else was in the server" : "Who was ahead",
     h("table", { id: "holders" }, h("tbody", {}, (behind.keys ?? []).slice(0, 5).map((key) => h("tr", {},

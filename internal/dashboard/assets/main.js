@@ -23,6 +23,9 @@ const canHover = matchMedia("(hover: hover)");
 let alignment;
 /** @type {Element | null} where the focus goes back to when the request is closed */
 let opener = null;
+// Whether the next news answers a change of the view, and is not just a refresh.
+let listIsNew = true;
+let detailIsNew = true;
 
 /** What stands in for a feed that has no value. @param {{error?: Error}} feed */
 function placeholder({ error }) {
@@ -54,8 +57,9 @@ function drawPresent() {
 }
 
 function drawOverview() {
-  const { value } = feeds.overview;
+  const { value, outdated } = feeds.overview;
   const cards = { findings, phases, episodes, usage };
+  for (const id of ["timeline", ...Object.keys(cards)]) byId(id).classList.toggle("outdated", outdated);
   for (const [id, card] of Object.entries(cards)) {
     render(byId(id), value ? card(value.report) : [heading(byId(id).ariaLabel ?? ""), placeholder(feeds.overview)]);
   }
@@ -85,6 +89,7 @@ function drawList() {
   const align = currentView().align || alignment || "arrival";
   const more = requests.length < MOST_ROWS ? h("button", { "data-action": "more" }, "Show more") : "Choose a shorter range to see the rest.";
   byId("requests").classList.remove("held");
+  byId("waterfall").classList.toggle("outdated", outdated);
   drawListControls(requests, align);
   if (!page) render(byId("waterfall"), placeholder(feeds.list));
   else if (!requests.length) render(byId("waterfall"), noRequests());
@@ -94,7 +99,7 @@ function drawList() {
 function drawDetail() {
   const { value, error, outdated } = feeds.detail;
   const missing = error?.code === "request_not_found" && empty("No such request", error.message);
-  panel.classList.toggle("outdated", outdated);
+  byId("detail-body").classList.toggle("outdated", outdated);
   render(byId("detail-body"), value ? describe(value) : missing || placeholder(feeds.detail));
 }
 
@@ -121,15 +126,13 @@ function drawAll() {
 
 function changeView() {
   if (main.hidden) return;
+  if (!getSelection()?.isCollapsed) getSelection()?.removeAllRanges(); // or it would hold back what was asked for
   const shown = feeds.detail.value?.request.id;
   follow();
   if (feeds.list.outdated) [alignment, listIsNew] = [undefined, true];
   if (shown !== currentView().request) [panel.scrollTop, detailIsNew] = [0, true];
   drawAll();
 }
-
-let listIsNew = true;
-let detailIsNew = true;
 
 news.addEventListener("present", async () => {
   const { error } = feeds.present;

@@ -2,7 +2,7 @@
 
 import { empty, h, name } from "./dom.js";
 import { UNKNOWN, approx, count, duration, percent, plural } from "./format.js";
-import { PHASES, outcomeBadge, swatch } from "./phases.js";
+import { PHASES, outcomeBadge, segments, swatch } from "./phases.js";
 import { href } from "./view.js";
 
 /** @import {Child} from "./dom.js" */
@@ -31,7 +31,7 @@ function tile(label, value, ...notes) {
 
 /** @param {ServerStatus} status @param {string | null} source */
 function sourceNote(status, source) {
-  if (source === "server") return (status.sample_age_ms ?? 0) < 3000 ? "scraped just now" : `scraped ${Math.round((status.sample_age_ms ?? 0) / 1000)} s ago`;
+  if (source === "server") return (status.sample_age_ms ?? 0) < 3000 ? "as scraped" : `scraped ${duration(Math.round((status.sample_age_ms ?? 0) / 1000) * 1000)} ago`;
   return source === "proxy" ? "by our count" : source === "estimated" ? "estimated" : "not known";
 }
 
@@ -115,7 +115,7 @@ export function inFlight({ requests, in_flight: level }) {
   const rows = requests.map((request) => h("li", { "data-id": request.id },
     h("a", { class: "row", href: href({ request: request.id }) },
       h("span", { class: "who" }, name(request.key, "no key"), request.user && h("span", { class: "muted" }, name(request.user))),
-      request.phase ? h("span", { class: "doing" }, swatch(request.phase, request.phase === "queue" || request.phase === "prefill" ? request.queue_source === "estimated" : false), PHASES[request.phase].label) : outcomeBadge(request),
+      request.phase ? h("span", { class: "doing" }, swatch(request.phase, segments(request).at(-1)?.estimated), PHASES[request.phase].label) : outcomeBadge(request),
       h("span", { class: "number" }, duration(request.e2e_ms))),
     cancelButton(request)));
   const summary = level.now > requests.length + 1 ? `the oldest ${count(requests.length)} of ${count(level.now)}` : `${count(requests.length)} now`;

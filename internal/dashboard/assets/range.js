@@ -7,7 +7,7 @@ import { DEFAULT_LAST, currentView, fixed, go, href, live, rangeOf } from "./vie
 
 /** @import {View} from "./view.js" */
 
-const PRESETS = ["5m", "15m", "1h", "6h", "24h", "7d", "30d"];
+const PRESETS = ["1m", "5m", "15m", "1h", "6h", "24h", "7d", "30d"];
 
 /** A link that changes the view, as one of a row of choices. @param {string} label @param {Partial<View>} changes @param {boolean} chosen */
 export function choice(label, changes, chosen) {

@@ -30,10 +30,13 @@ export function rangeSummary({ requests, ttft, abandoned }) {
   return [h("span", {}, plural(requests, "request")), figure("first token p50", ttft?.p50_ms), figure("p95", ttft?.p95_ms), gaveUp(abandoned)];
 }
 
+/** The report sets commands in backticks. @param {string} text */
+const withCode = (text) => text.split("`").map((part, i) => (i % 2 ? h("code", {}, part) : part));
+
 /** @param {Finding} finding */
 function findingItem({ kind, text, advice, key, model, range, request_id: request }) {
   const link = (/** @type {Parameters<typeof href>[0]} */ changes, /** @type {Child[]} */ ...label) => h("a", { href: href(changes) }, label);
-  return h("li", { "data-id": kind }, h("p", {}, text), advice && h("p", { class: "hint" }, advice),
+  return h("li", { "data-id": kind }, h("p", {}, text), advice && h("p", { class: "hint" }, withCode(advice)),
     h("p", { class: "links" },
       request && link({ request }, "Open the worst case"),
       range?.from && range.to && link(around(Date.parse(range.from), Date.parse(range.to)), "Zoom to it"),
@@ -50,7 +53,7 @@ export function findings(report) {
   return [
     heading("Findings"),
     report.findings.length ? h("ol", { class: "findings" }, report.findings.map(findingItem)) : nothing,
-    notes.length > 0 && h("ul", { class: "notes hint" }, notes.map((note) => h("li", {}, note))),
+    notes.length > 0 && h("ul", { class: "notes hint" }, notes.map((note) => h("li", {}, withCode(note)))),
   ];
 }
 

@@ -33,14 +33,16 @@ function axis(from, length, onClock) {
   return h("span", { class: "axis" }, ticks.filter(({ at }) => at < 0.88).map(({ at, label }) => h("span", { style: `left:${(100 * at).toFixed(2)}%` }, label)));
 }
 
-/** @param {RequestRecord} request @param {Node} track @param {boolean} chosen */
-function row(request, track, chosen) {
+/** @param {RequestRecord} request @param {Node} track @param {boolean} withModel */
+function row(request, track, withModel) {
+  const chosen = request.id === currentView().request;
+  const aside = request.user ?? (request.operation ? withModel && request.model : request.path);
   const time = startOf(request);
   const firstToken = request.ttft_ms === undefined ? null : h("span", {}, duration(request.ttft_ms));
   const badge = outcomeBadge(request);
   return h("li", { "data-id": request.id }, h("a", { class: "row", href: href({ request: request.id }), "aria-current": chosen && "true" },
     h("span", { class: "when muted" }, !sameDay(time, Date.now()) && h("small", {}, `${day(time)} `), clock(time)),
-    h("span", { class: "who" }, name(request.key, "no key"), h("span", { class: "muted" }, name(request.user ?? request.model ?? request.path))),
+    h("span", { class: "who" }, name(request.key, "no key"), aside && h("span", { class: "muted" }, name(aside))),
     track,
     h("span", { class: "first number" }, badge, firstToken ?? (!badge && h("span", { class: "unknown", title: "Only a stream has a first token" }, UNKNOWN))),
     h("span", { class: "total number muted" }, duration(request.e2e_ms))));
@@ -50,12 +52,12 @@ function row(request, track, chosen) {
 export function waterfall(requests, alignment) {
   const onClock = alignment === "clock";
   const { from, length } = onClock ? extentOf(requests) : { from: 0, length: Math.max(...requests.map((request) => request.e2e_ms), 1) };
-  const chosen = currentView().request;
+  const severalModels = new Set(requests.flatMap((request) => request.model ?? [])).size > 1;
   return [
     h("div", { class: "row head", "aria-hidden": "true" }, h("span", { class: "when" }, "Arrived"), h("span", { class: "who" }, "Key"),
       axis(from, length, onClock), h("span", { class: "first number" }, "First token"), h("span", { class: "total number" }, "Total")),
     h("ol", { class: "rows" }, requests.map((request) =>
-      row(request, bar(segments(request), onClock ? startOf(request) - from : 0, length), request.id === chosen))),
+      row(request, bar(segments(request), onClock ? startOf(request) - from : 0, length), severalModels))),
   ];
 }
 
