@@ -132,6 +132,16 @@ func TestAClientThatStopsSending(t *testing.T) {
 	}
 }
 
+func TestAClientThatDribbles(t *testing.T) {
+	r := newRig(t, streams(token+ending), impatient)
+	_, next := r.duplex(chatPath, 100)
+	for sent := 4; sent < 100 && len(r.records) == 0; sent++ {
+		time.Sleep(brief / 4)
+		next(" ")
+	}
+	r.record(proxy.OutcomeTimeout, "client_stopped_sending", proxy.PhaseUpload)
+}
+
 func TestAClientThatStopsReading(t *testing.T) {
 	r := newRig(t, func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)

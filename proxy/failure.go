@@ -48,7 +48,7 @@ var (
 	cancelledByAdmin = fail(OutcomeCancelled, statusCancelled, "cancelled_by_admin", "An administrator cancelled this request.")
 	keyRevoked       = fail(OutcomeCancelled, http.StatusUnauthorized, "key_revoked", "The key was revoked while this request ran.")
 
-	stoppedSending = fail(OutcomeTimeout, http.StatusRequestTimeout, "client_stopped_sending", "The request's body stopped arriving (see --client-timeout).")
+	stoppedSending = fail(OutcomeTimeout, http.StatusRequestTimeout, "client_stopped_sending", "The request's body stopped arriving, or came too slowly (see --client-timeout).")
 	stoppedReading = fail(OutcomeTimeout, 0, "client_stopped_reading", "")
 	serverSilent   = fail(OutcomeTimeout, http.StatusGatewayTimeout, "upstream_timeout", "The model server was silent for longer than --reply-timeout.")
 

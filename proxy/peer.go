@@ -15,6 +15,10 @@ import (
 // reply, so what is left of the body is read and dropped for this long.
 const drainTime = 2 * time.Second
 
+// Each byte of a body earns its sender this much waiting, up to the client timeout. So a sender may
+// pause, but one that dribbles under 100 bytes a second runs out of time like one that has stopped.
+const creditPerByte = 10 * time.Millisecond
+
 // peer is the connection to the client, with deadlines that apply only while we wait for it.
 // Errors from setting a deadline are ignored: the next read or write tells more.
 type peer struct {
@@ -26,7 +30,8 @@ type peer struct {
 	status      int  // 0 until the reply has begun
 	hijacked    bool // the connection is no longer the HTTP server's
 	uploader    sync.WaitGroup
-	writeSet    time.Time // when the write deadline was last moved
+	credit      time.Duration // how long the next read may wait
+	writeSet    time.Time     // when the write deadline was last moved
 
 	mu         sync.Mutex
 	readBy     time.Time // the deadline of a read that has not succeeded yet
@@ -39,6 +44,7 @@ type peer struct {
 
 func (c *peer) start(w http.ResponseWriter, r *http.Request, timeout time.Duration) {
 	c.w, c.control, c.body, c.timeout = w, *http.NewResponseController(w), r.Body, timeout
+	c.credit = timeout
 	c.multiplexed, c.bodyDone = r.ProtoMajor > 1, r.ContentLength == 0 || r.Body == nil
 	// Otherwise a reply that begins early closes the body under the upload, and cuts the stream.
 	_ = c.control.EnableFullDuplex()
@@ -48,7 +54,7 @@ func (c *peer) read(p []byte) (int, error) {
 	c.mu.Lock()
 	done, released := c.bodyDone, c.released
 	if !done && !released {
-		c.readBy = time.Now().Add(c.timeout)
+		c.readBy = time.Now().Add(c.credit)
 		_ = c.control.SetReadDeadline(c.readBy)
 	}
 	c.mu.Unlock()
@@ -61,6 +67,7 @@ func (c *peer) read(p []byte) (int, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !errors.Is(err, os.ErrDeadlineExceeded) {
+		c.credit = min(c.timeout, max(0, time.Until(c.readBy))+time.Duration(n)*creditPerByte)
 		c.readBy = time.Time{}
 	}
 	if c.bodyDone = err == io.EOF; c.bodyDone || c.multiplexed {

@@ -48,6 +48,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	for name, text := range map[string]string{
 		"CRLF":             strings.ReplaceAll(clean, "\n", "\r\n"),
 		"byte order mark":  "\xef\xbb\xbf" + clean,
+		"no-break spaces":  strings.ReplaceAll(clean, " ", "\u00a0"),
 		"UTF-16":           utf16,
 		"blank lines":      "\n" + strings.ReplaceAll(clean, "\n", "  \n\n"),
 		"document markers": "---\n" + clean + "---\n# nothing more\n",
@@ -106,6 +107,20 @@ func TestAMistakeNamesTheLineTheKeyAndWhatIsAllowed(t *testing.T) {
 	t.Setenv("WAITSCOPE_SERVER", "triton")
 	if _, err := resolve(t, ""); err == nil || !strings.HasPrefix(err.Error(), "WAITSCOPE_SERVER: ") {
 		t.Errorf("a bad variable gave %v", err)
+	}
+}
+
+func TestDates(t *testing.T) {
+	want := time.Date(2027, 1, 31, 0, 0, 0, 0, time.UTC)
+	for _, text := range []string{"2027-01-31", "2027/1/31", "31 Jan 2027", "January 31, 2027", "2027-01-31T01:00:00+01:00", "2027-01-31 00:00"} {
+		if got, err := ParseDate(text); !got.Equal(want) {
+			t.Errorf("%s: got %v and %v", text, got, err)
+		}
+	}
+	for _, text := range []string{"31 Jan", "30d", "15:10", "01.02.2027"} {
+		if got, err := ParseDate(text); err == nil {
+			t.Errorf("%s was read as %v", text, got)
+		}
 	}
 }
 

@@ -26,7 +26,8 @@ func readFile(path string) (Config, map[string]string, error) {
 	if err != nil {
 		return c, nil, fmt.Errorf("config file: %w", err)
 	}
-	root, err := parseYAML(text)
+	// Lines copied from a web page often have no-break spaces, which look the same and mean nothing to YAML.
+	root, err := parseYAML(bytes.ReplaceAll(text, []byte("\u00a0"), []byte(" ")))
 	if err != nil {
 		return c, nil, fmt.Errorf("%s: %w", path, err)
 	}

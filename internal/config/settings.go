@@ -2,7 +2,6 @@ package config
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"reflect"
 	"regexp"
@@ -88,14 +87,14 @@ func ParseDuration(text string) (time.Duration, error) {
 	return when.Length(text)
 }
 
-// ParseDate reads a date, which stands for its start, or a date with a time. The zone is UTC
-// unless the text has one.
+var namesYear = regexp.MustCompile(`\b\d{4}\b`)
+
+// ParseDate reads a date, which stands for its start, or a date with a time. The zone is UTC unless
+// the text has one. The year is required, so that a file means the same whenever it is read.
 func ParseDate(text string) (time.Time, error) {
-	spelt := strings.ToUpper(strings.Replace(strings.TrimSpace(text), " ", "T", 1))
-	for _, layout := range []string{time.DateOnly, "2006-01-02T15:04", "2006-01-02T15:04:05", time.RFC3339} {
-		if date, err := time.Parse(layout, spelt); err == nil {
-			return date.UTC(), nil
-		}
+	moment, err := when.Parse(text, time.Now().UTC())
+	if err != nil || !namesYear.MatchString(text) {
+		return time.Time{}, fmt.Errorf("%q is not a date like 2027-01-31, 31 Jan 2027 or 2027-01-31T18:00+01:00", text)
 	}
-	return time.Time{}, errors.New(strconv.Quote(text) + " is not a date like 2027-01-31 or 2027-01-31T18:00:00+01:00")
+	return moment.UTC(), nil
 }
