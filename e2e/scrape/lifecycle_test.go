@@ -35,19 +35,19 @@ func TestAServerWithASleepTimerSleepsOn(t *testing.T) {
 	if !strings.Contains(p.Log(), "sleep timer") {
 		t.Errorf("the log does not say so:\n%s", p.Log())
 	}
-	wakings := strings.Count(server.Log(), "exiting sleeping state")
+	wakings := strings.Count(server.Log(), "server is exiting sleeping")
 	check(t, inspect(t, server, "sample", "--samples", "2", "--interval", "10ms"), 0, `active=-`, `asleep`)
 	check(t, inspect(t, server, "status", "--slots"), 0, `state +asleep`)
 	check(t, inspect(t, server, "doctor"), 0, `skip +metrics`)
 	awaitSummary(t, startProxy(t, rig.ProxyOptions{Server: server}), `state="asleep"`)
-	if strings.Count(server.Log(), "exiting sleeping state") != wakings {
+	if strings.Count(server.Log(), "server is exiting sleeping") != wakings {
 		t.Errorf("it was woken:\n%s", server.Log())
 	}
 
 	if record := p.Record(generate(t, p.URL, rig.ClientKey, rig.Model, 4).ID()); !record.ColdStart {
 		t.Errorf("not a cold start: %+v", record)
 	}
-	if strings.Count(server.Log(), "exiting sleeping state") != wakings+1 {
+	if strings.Count(server.Log(), "server is exiting sleeping") != wakings+1 {
 		t.Errorf("its log no longer shows a waking:\n%s", server.Log())
 	}
 	awaitSummary(t, p, `completion_tokens=8 restarts=0`)

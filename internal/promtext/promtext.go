@@ -14,8 +14,10 @@ import (
 	"github.com/prometheus/common/model"
 )
 
-// maxClashes bounds the re-parsing for lines that are wrong only in each other's company.
-const maxClashes = 8
+const (
+	maxBadLines = 10_000 // past them it is some other kind of page
+	maxClashes  = 8      // each line that is wrong only in another's company costs a whole parse
+)
 
 // Parse returns a whole page's families by name, and how many samples it had to leave out.
 func Parse(body []byte) (families map[string]*dto.MetricFamily, skipped int, err error) {
@@ -25,7 +27,9 @@ func Parse(body []byte) (families map[string]*dto.MetricFamily, skipped int, err
 	if families, err = parse(&parser, p.lines()); err == nil {
 		return families, 0, nil
 	}
-	p.sieve(&parser)
+	if !p.sieve(&parser) {
+		return nil, samples, errors.New("too many of its lines are no metric")
+	}
 	lines := p.lines()
 	for clashes := range maxClashes {
 		families, err = parse(&parser, lines)
@@ -111,15 +115,22 @@ func (p *page) lines() []string {
 	return append(lines, p.samples...)
 }
 
-// sieve tries each line alone, which takes linear time however many are bad.
-func (p *page) sieve(parser *expfmt.TextParser) {
+// sieve tries each line alone, which takes linear time however many are bad. It fails past maxBadLines.
+func (p *page) sieve(parser *expfmt.TextParser) bool {
+	count := 0
 	bad := func(lines ...string) bool {
-		_, err := parse(parser, lines)
-		return err != nil
+		if count <= maxBadLines {
+			if _, err := parse(parser, lines); err == nil {
+				return false
+			}
+		}
+		count++
+		return true
 	}
 	maps.DeleteFunc(p.types, func(_, line string) bool { return bad(line) })
 	maps.DeleteFunc(p.helps, func(_, line string) bool { return bad(line) })
 	p.samples = slices.DeleteFunc(p.samples, func(line string) bool { return bad(p.typeOf(line), line) })
+	return count <= maxBadLines
 }
 
 func (p *page) typeOf(sample string) string {

@@ -46,6 +46,16 @@ func TestABadLineCostsOnlyItself(t *testing.T) {
 	}
 }
 
+func TestTheLimitOfBadLines(t *testing.T) {
+	page := good + strings.Repeat("?\n", maxBadLines)
+	if families, _, err := Parse([]byte(page)); err != nil || len(families) != 2 {
+		t.Errorf("at the limit: %v, %v", families, err)
+	}
+	if families, _, err := Parse([]byte(page + "?")); err == nil {
+		t.Errorf("past the limit: %v", families)
+	}
+}
+
 func TestSignedNaN(t *testing.T) {
 	for _, value := range []string{"-nan", "-nan(ind)", "nan"} {
 		families, _, err := Parse([]byte("# TYPE n gauge\nn " + value + "\n" + good))
