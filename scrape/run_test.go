@@ -167,7 +167,7 @@ func TestAProblemIsLoggedOnce(t *testing.T) {
 		r.server.serve(llamaRoutes())
 		pass(5 * time.Minute)
 	})
-	if strings.Count(log.String(), "with --metrics") != 1 || strings.Count(log.String(), "read again") != 1 {
+	if strings.Count(log.String(), "with --metrics") != 1 || strings.Count(log.String(), "can be read") != 1 {
 		t.Errorf("the log:\n%s", &log)
 	}
 }

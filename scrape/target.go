@@ -145,7 +145,7 @@ func (t *target) identify(ask *asker) (*kind, facts) {
 
 func (t *target) probeFault(of *kind, found facts) error {
 	if found.loading {
-		return found.reply.Fault("the model is still loading; wait for it, then " + likelyFix(&fetch.Reply{}, of, t.options.KeyName, false))
+		return found.reply.Fault("the model is still loading, so wait; if it then fails, " + likelyFix(&fetch.Reply{}, of, t.options.KeyName, false))
 	}
 	return found.reply.Fault(likelyFix(found.reply, of, t.options.KeyName, t.client.Key == "" && t.options.Key != ""))
 }
@@ -267,11 +267,14 @@ func (t *target) logProblem() {
 		problem = err.Error()
 	}
 	t.logged = problem
+	loading := t.facts.loading
 	t.mu.Unlock()
-	switch problem {
-	case before:
-	case "":
-		t.log.Info("the server can be read again")
+	switch {
+	case problem == before:
+	case problem == "":
+		t.log.Info("the server's own figures can be read")
+	case loading:
+		t.log.Info("the server is loading its model")
 	default:
 		t.log.Warn("cannot read the server's own figures", "problem", problem)
 	}

@@ -91,6 +91,8 @@ func TestSampleFailures(t *testing.T) {
 	inspectRun(t, unknown+" --running-metric jobs", 0, `^01 \| active=4 \| waiting=- \| generated_total=-\n`)
 	inspectRun(t, unknown+" --samples 0", exitUsage, `at least 1`)
 	inspectRun(t, unknown+" --interval 0s", exitUsage, `at least 1ms`)
+	t.Setenv("LOCAL_MODEL_API_KEY", "two\nlines")
+	inspectRun(t, unknown, 1, `^waitscope: the key holds a line break`)
 }
 
 func TestSamplePrintsADashForWhatAServerLacks(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 	"net/url"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/tidwall/gjson"
 )
@@ -114,6 +115,9 @@ func (c *Client) Get(ctx context.Context, route, accept string, limit int64) (*R
 	}
 	request.Header.Set("Accept", accept)
 	request.Header.Set("User-Agent", "waitscope")
+	if strings.ContainsFunc(c.Key, unicode.IsControl) {
+		return nil, errors.New("the key holds a line break or another control character; copy it again")
+	}
 	if c.Key != "" {
 		request.Header.Set("Authorization", "Bearer "+c.Key)
 	}
@@ -145,7 +149,7 @@ func (e *SizeError) Error() string {
 // explain words a failure the same way each time, without the local port, so that it is logged once.
 func (c *Client) explain(address string, err error) error {
 	if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() {
-		return fmt.Errorf("no answer from %s in time: the server is busy, or out of reach", address)
+		return fmt.Errorf("no answer from %s in time: the server is busy, out of reach, or does not speak %s", address, c.Base.Scheme)
 	}
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return fmt.Errorf("%s: %w; name its authority with --upstream-ca", c.Base, err)
