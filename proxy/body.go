@@ -15,6 +15,7 @@ type clientBody struct {
 func (b *clientBody) Read(p []byte) (int, error) {
 	x := b.exchange
 	n, err := x.client.read(p)
+	last := errors.Is(err, io.EOF)
 	b.size += int64(n)
 	if x.row.Endpoint != nil {
 		if b.size > x.proxy.options.MaxBodyBytes {
@@ -22,11 +23,11 @@ func (b *clientBody) Read(p []byte) (int, error) {
 			x.cancel(tooLarge)
 			return 0, tooLarge
 		}
-		x.observeRequest(p[:n], err == io.EOF)
+		x.observeRequest(p[:n], last)
 	}
 	if _, network := errors.AsType[net.Error](err); network || errors.Is(err, io.ErrUnexpectedEOF) {
 		x.cancel(clientLeft)
-	} else if err != nil && err != io.EOF {
+	} else if err != nil && !last {
 		x.cancel(malformedBody)
 	}
 	return n, err

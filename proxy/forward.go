@@ -45,7 +45,7 @@ func (x *exchange) forward(outgoing *http.Request, body io.Reader) *failure {
 	} else {
 		x.client.uploader.Go(func() { _ = conn.Send(outgoing) })
 	}
-	reply, err := conn.Receive(outgoing) //nolint:bodyclose // closing would read to the end; Release closes the connection
+	reply, err := conn.Receive(outgoing) // its body is never closed, which would read it to the end
 	if err != nil {
 		return x.serverFailed(err)
 	}

@@ -31,7 +31,8 @@ func scan(text []byte, next func() int) (found []string, unfinished bool) {
 	scanner.Start(Compile(fields), &found)
 	for len(text) > 0 {
 		size := min(len(text), next())
-		for piece, ended := text[:size], false; len(piece) > 0; {
+		for piece := text[:size]; len(piece) > 0; {
+			var ended bool
 			if piece, ended = scanner.Scan(piece); ended {
 				found = append(found, "end")
 			}

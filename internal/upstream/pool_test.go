@@ -63,7 +63,7 @@ func (s *rawServer) post(t *testing.T) error {
 	}
 	request, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, "http://server/", strings.NewReader("body"))
 	_ = conn.Send(request)
-	reply, err := conn.Receive(request) //nolint:bodyclose // Release closes it
+	reply, err := conn.Receive(request)
 	if err == nil {
 		_, err = io.ReadAll(reply.Body)
 	}
