@@ -9,20 +9,12 @@ import (
 	"time"
 
 	"github.com/chromedp/chromedp"
-	"github.com/chromedp/chromedp/kb"
 
 	"waitscope/e2e/internal/rig"
 	"waitscope/internal/admin"
 	"waitscope/internal/sim"
 	"waitscope/proxy"
 )
-
-func (p *page) enterKey(field, key string) {
-	p.t.Helper()
-	p.await(`document.activeElement.id === %s`, field)
-	p.require(`document.activeElement.select() ?? true`)
-	p.press(key, kb.Enter)
-}
 
 func (p *page) requireNotKept(key string) {
 	p.t.Helper()
@@ -35,13 +27,13 @@ func TestSigningInOffLoopback(t *testing.T) {
 	s.addIncident("batch")
 	p := openPage(t, s.URL+incident+"&request=alice-slow", "401", "403")
 	p.shows("#sign-in", "waitscope keys new NAME --role monitor")
-	p.enterKey("sign-in-key", "guess")
+	p.enter("sign-in-key", "guess")
 	p.shows("#sign-in-error", "wrong, expired or revoked")
-	p.enterKey("sign-in-key", "client-secret")
+	p.enter("sign-in-key", "client-secret")
 	p.shows("#sign-in-error", "role is client")
 	p.require(`!document.body.textContent.includes("batch")`)
 
-	p.enterKey("sign-in-key", " monitor-secret ")
+	p.enter("sign-in-key", " monitor-secret ")
 	p.shows("#verdict", "batch")
 	p.do(chromedp.Reload())
 	p.shows("#verdict", "batch")
@@ -53,7 +45,7 @@ func TestSigningInOffLoopback(t *testing.T) {
 	})
 	p.requireNotKept("monitor-secret")
 
-	p.enterKey("sign-in-key", "admin-secret")
+	p.enter("sign-in-key", "admin-secret")
 	p.shows("#verdict", "batch")
 	p.requireNotKept("admin-secret")
 }
@@ -96,10 +88,10 @@ func TestAnAdminCancelsARequest(t *testing.T) {
 	p.shows("#now", "Running 1 of 1 slot", "Tokens a second ≈")
 
 	p.click("#flight button")
-	p.enterKey("cancel-key", rig.ClientKey)
+	p.enter("cancel-key", rig.ClientKey)
 	p.shows("#cancel-error", "needs an admin key")
 	p.shows("#flight", "Decode")
-	p.enterKey("cancel-key", rig.AdminKey)
+	p.enter("cancel-key", rig.AdminKey)
 	p.shows("#flight", "Nothing in flight")
 	if record := waitscope.Record(<-running); record.Outcome != proxy.OutcomeCancelled || record.ErrorType == "" {
 		t.Errorf("the request ended as %s, %q", record.Outcome, record.ErrorType)

@@ -21,7 +21,7 @@ func TestFindingTheSlowRequestFromTheKeyboard(t *testing.T) {
 
 	p.press("/", "teatime", kb.Enter)
 	p.shows("#find-error", "such as 15:10")
-	p.press(strings.Repeat(kb.Backspace, len("teatime")), "2026-03-01 3:10pm", kb.Enter)
+	p.enter("find-text", "2026-03-01 3:10pm")
 	p.shows("#range-label", "Mar 1 15:05:00 – 15:15:00")
 	p.shows("#waterfall li:first-child", "alice", "11.2 s")
 	for tabs := 0; !eval[bool](p, `Boolean(document.activeElement.closest("#waterfall"))`); tabs++ {

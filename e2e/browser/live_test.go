@@ -44,11 +44,12 @@ func TestLiveUpdatesLeaveFocusAndSelectionAlone(t *testing.T) {
 	p.lists("third", "another", "first")
 	at := eval[[2]float64](p, `(r => [r.x + 9, r.y + 9])(document.querySelector("#waterfall li").getBoundingClientRect())`)
 	p.do(chromedp.MouseEvent(chromedp.MouseMoved, at[0], at[1]))
+	p.require(`window.moving = setInterval(() => document.dispatchEvent(new Event("pointermove")), 100)`)
 	add("fourth")
 	p.shows("#usage", "fourth")
 	p.await(`document.querySelector("#requests.held")`)
 	p.lists("third", "another", "first")
-	p.do(chromedp.MouseEvent(chromedp.MouseMoved, 0, 0))
+	p.require(`clearInterval(moving) ?? true`) // a pointer that is left lying holds nothing
 	p.lists("fourth", "third", "another", "first")
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 
 	"waitscope/e2e/internal/rig"
 )
@@ -99,15 +100,16 @@ func (p *page) text(selector string) string {
 // shows waits until the elements that match hold all the texts.
 func (p *page) shows(selector string, texts ...string) {
 	p.t.Helper()
-	var got string
+	got, shown := "", false
 	defer func() {
-		if p.t.Failed() {
+		if !shown {
 			p.t.Logf("%s shows: %s", selector, got)
 		}
 	}()
 	rig.Eventually(p.t, fmt.Sprintf("%q in %s", texts, selector), func() bool {
 		got = p.text(selector)
-		return got != "" && !slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(got, text) })
+		shown = got != "" && !slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(got, text) })
+		return shown
 	})
 }
 
@@ -125,14 +127,22 @@ func (p *page) require(format string, values ...any) {
 
 func (p *page) click(selector string) {
 	p.t.Helper()
-	p.await(`document.querySelector(%s)?.checkVisibility()`, selector)
-	at := eval[[2]float64](p, `(e => { e.scrollIntoView({block: "center"}); const r = e.getClientRects()[0]; return [r.x + r.width / 2, r.y + r.height / 2] })(document.querySelector(%s))`, selector)
+	p.await(`document.querySelector(%s)?.checkVisibility() && !document.querySelector("#main .outdated")`, selector)
+	at := eval[[2]float64](p, `(e => { e.scrollIntoView({block: "center"}); const r = e.getClientRects()[0]; return [r.x + Math.min(r.width / 2, 20), r.y + r.height / 2] })(document.querySelector(%s))`, selector)
 	p.do(chromedp.MouseClickXY(at[0], at[1]))
 }
 
 func (p *page) press(keys ...string) {
 	p.t.Helper()
 	p.do(chromedp.KeyEvent(strings.Join(keys, "")))
+}
+
+// enter waits for a field to have the focus, types over its text and presses Enter.
+func (p *page) enter(field, text string) {
+	p.t.Helper()
+	p.await(`document.activeElement.id === %s`, field)
+	p.require(`document.activeElement.select() ?? true`)
+	p.press(text, kb.Enter)
 }
 
 func (p *page) query() url.Values {

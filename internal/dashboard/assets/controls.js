@@ -7,7 +7,16 @@ import { steps } from "./range.js";
 import { currentView, fixed, go, href, navigate, rangeOf } from "./view.js";
 
 const STORED_THEME = "waitscope-theme";
+const ATTENTION = 6000; // how long after the last move or key someone is taken to be choosing
 let toastTimer = 0;
+let lastInput = -Infinity;
+
+for (const type of ["pointermove", "pointerdown", "keydown"]) {
+  document.addEventListener(type, () => (lastInput = performance.now()), { capture: true, passive: true });
+}
+
+/** Whether someone is at the controls. A pointer that was merely left somewhere must not stop the page. */
+export const attended = () => performance.now() - lastInput < ATTENTION;
 
 /** @param {string} text */
 export function toast(text) {

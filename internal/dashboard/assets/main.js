@@ -2,7 +2,7 @@
 
 import { askToCancel, signIn } from "./access.js";
 import { now, session } from "./api.js";
-import { onAction, toast } from "./controls.js";
+import { attended, onAction, toast } from "./controls.js";
 import { describe } from "./detail.js";
 import { byId, empty, h, render } from "./dom.js";
 import { MOST_ROWS, feeds, follow, news, showMore } from "./feeds.js";
@@ -26,6 +26,7 @@ let opener = null;
 // Whether the next news answers a change of the view, and is not just a refresh.
 let listIsNew = true;
 let detailIsNew = true;
+let cancelled = ""; // its row must go, even from under the pointer
 
 /** What stands in for a feed that has no value. @param {{error?: Error}} feed */
 function placeholder({ error }) {
@@ -34,7 +35,7 @@ function placeholder({ error }) {
 
 /** Whether someone is about to choose a row, so that rows must not move. @param {HTMLElement} list */
 function aimedAt(list) {
-  return Boolean(list.querySelector(canHover.matches ? ".rows:hover, .rows :focus-visible" : ".rows :focus-visible"));
+  return attended() && Boolean(list.querySelector(canHover.matches ? ".rows:hover, .rows :focus-visible" : ".rows :focus-visible"));
 }
 
 function drawPresent() {
@@ -51,7 +52,7 @@ function drawPresent() {
   if (!present) return;
   render(byId("now"), tiles(present, feeds.recent.error ? undefined : feeds.recent.value?.report));
   render(byId("footer"), footer(present, feeds.recent.value?.extent));
-  const held = aimedAt(byId("flight"));
+  const held = aimedAt(byId("flight")) && !byId("flight").querySelector(`[data-id="${CSS.escape(cancelled)}"]`);
   byId("flight").classList.toggle("held", held);
   if (!held) render(byId("flight"), inFlight(present));
 }
@@ -149,7 +150,7 @@ news.addEventListener("present", async () => {
 });
 
 news.addEventListener("recent", () => feeds.list.value?.requests.length === 0 && drawList());
-news.addEventListener("overview", () => !(rangeOf(currentView(), now()).live && chartInUse()) && drawOverview());
+news.addEventListener("overview", () => !(rangeOf(currentView(), now()).live && attended() && chartInUse()) && drawOverview());
 
 news.addEventListener("list", () => {
   if (listIsNew || !rangeOf(currentView(), now()).live || !aimedAt(byId("waterfall"))) drawList();
@@ -169,6 +170,7 @@ news.addEventListener("detail", () => {
 
 onAction("more", showMore);
 onAction("cancel", ({ dataset: { request = "", what = "" } }) => askToCancel(request, what, () => {
+  cancelled = request;
   toast("Request cancelled");
   feeds.present.refresh();
 }));
