@@ -19,6 +19,9 @@ func (o *Options) idleInterval() time.Duration { return max(o.Interval, idleInte
 // Run polls until ctx ends.
 func (s *Scraper) Run(ctx context.Context) {
 	r := runner{Scraper: s, ended: make(chan struct{}, 1)}
+	for _, target := range s.targets {
+		target.regular = true
+	}
 	defer s.Close()
 	defer r.polls.Wait()
 	for ctx.Err() == nil {

@@ -92,7 +92,7 @@ func TestLetSleepTurnsItselfOn(t *testing.T) {
 		r.RequestArrived()
 		pass(5 * time.Second)
 		r.server.serve(llamaRoutes())
-		pass(time.Hour)
+		pass(time.Minute)
 		r.wantScrapes(t, "since it was seen asleep", 1)
 	})
 }
@@ -163,9 +163,9 @@ func TestAProblemIsLoggedOnce(t *testing.T) {
 	var log bytes.Buffer
 	options := Options{Log: slog.New(slog.NewTextHandler(&log, nil))}
 	run(t, llamaRoutes().with("/metrics", answer{status: 501}), options, func(_ *testing.T, r *running) {
-		pass(5 * time.Minute)
+		pass(time.Minute)
 		r.server.serve(llamaRoutes())
-		pass(5 * time.Minute)
+		pass(time.Minute)
 	})
 	if strings.Count(log.String(), "with --metrics") != 1 || strings.Count(log.String(), "can be read") != 1 {
 		t.Errorf("the log:\n%s", &log)

@@ -66,7 +66,7 @@ func (c *statusCommand) Run(ctx context.Context, app *app) error {
 		return err
 	}
 	source.AddProcess(&reading)
-	failure, slotsNote := reading.Failure(), ""
+	failure := reading.Failure()
 	if failure == nil && reading.Problem != nil {
 		fmt.Fprintln(app.stderr, plain.Text(*reading.Problem))
 	}
@@ -76,8 +76,9 @@ func (c *statusCommand) Run(ctx context.Context, app *app) error {
 		}
 	}
 	if failure == nil && c.Slots {
-		if slotsNote, failure = source.AddSlots(ctx, &reading); slotsNote != "" {
-			fmt.Fprintln(app.stderr, slotsNote)
+		var note string
+		if note, failure = source.AddSlots(ctx, &reading); note != "" {
+			fmt.Fprintln(app.stderr, note)
 		}
 	}
 	if !c.JSON {
