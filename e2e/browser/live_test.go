@@ -78,7 +78,7 @@ func TestEmptyAndTroubledStates(t *testing.T) {
 	p := openPage(t, s.URL, "net::ERR_", "404")
 	p.shows("#waterfall", "No requests yet", "waitscope demo")
 	p.shows("#now", "Running –", "Waiting –", "–p50", "none gave up")
-	p.shows("#timeline", "Our count: not known", "not scraped")
+	p.shows("#timeline", "No waits in this range", "not scraped")
 	p.shows("#findings", "Too little data")
 
 	s.edit(func() { s.summary.State, s.summary.Problem = new(status.StateDown), new("connection refused") })

@@ -76,6 +76,7 @@ export function waitLane(timeline, frame, chosen) {
         h("span", { class: "aside" }, timeline.thinned ? "Thinned, keeping the slowest" : "Drag to zoom, choose a dot to open it")),
       svg("svg", { id: "wait-lane", width: frame.width, height, "aria-hidden": "true" },
         grid(frame, levels, height - PAD), layers,
+        !points.length && svg("text", { class: "nothing", x: (LEFT + frame.width) / 2, y: height / 2 + 4, "text-anchor": "middle" }, "No waits in this range"),
         ringed && svg("circle", { class: "ring", cx: px(ringed.x), cy: px(ringed.y), r: 8 })),
     ],
   };

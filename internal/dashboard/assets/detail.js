@@ -105,7 +105,7 @@ function arrival(request) {
   const figure = (/** @type {number | undefined} */ n, /** @type {string} */ label) => h("div", {}, h("b", {}, count(n)), label);
   return section("At its arrival",
     h("div", { class: "figures" }, figure(request.in_flight_at_arrival, "others in flight"),
-      request.gate_waiting_at_arrival !== undefined && figure(request.gate_waiting_at_arrival, "at the gate"),
+      Boolean(request.gate_waiting_at_arrival || request.gate_ms) && figure(request.gate_waiting_at_arrival, "at the gate"),
       figure(request.server_running, "server running"), figure(request.server_waiting, "server waiting")),
     h("p", { class: "hint" }, age === undefined ? "There was no scrape of the server's own figures." : `The server's figures are from a scrape ${duration(age)} earlier.`));
 }

@@ -92,6 +92,7 @@ export function parseTime(text, now) {
   const eitherHalf = !date && hour >= 1 && hour <= 12 && !hourText.startsWith("0");
   const hours = half ? [(hour % 12) + (half === "pm" ? 12 : 0)] : eitherHalf ? [hour % 12, (hour % 12) + 12] : [hour];
   const dated = date && date !== "yesterday";
+  if (dated && new Date(`${date}T00:00`).getDate() !== Number(date.slice(-2))) return undefined;
   const daysBack = dated ? [0] : date ? [1] : [0, 1];
   const times = daysBack.flatMap((back) => hours.map((hour) => {
     const time = dated ? new Date(`${date}T00:00`) : new Date(now);

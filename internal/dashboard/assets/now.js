@@ -49,7 +49,7 @@ function waitingTile({ status, queue, gate }) {
   const figure = h("span", { class: Boolean(waiting) && "warm" }, approx(count(waiting), !queue && status.waiting_source === "estimated"));
   const atGate = gate && h("small", {}, `+ ${count(gate.now)} at the gate`);
   if (!queue) return tile("Waiting", [figure, atGate], sourceNote(status, status.waiting_source));
-  return tile("Waiting", [figure, atGate], `1 min peak ${count(queue.peak)}`, status.waiting_source === "server" && `, server's gauge ${count(status.waiting)}`);
+  return tile("Waiting", [figure, atGate], `1 min peak ${count(queue.peak)}`, status.waiting_source === "server" && `, scraped ${count(status.waiting)}`);
 }
 
 /** How many gave up, to stand beside a TTFT figure. @param {Percentiles | undefined} waits */
