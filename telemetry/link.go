@@ -39,14 +39,15 @@ func newLink(alive context.Context, target target, log *slog.Logger) *link {
 	return &link{target: target, alive: alive, log: log.With("signal", string(target.signal), "collector", target.url)}
 }
 
+// paused reports that nothing would be sent now, so that nothing need be made.
 func (l *link) paused() bool {
 	resumeAt := l.resumeAt.Load()
-	return resumeAt != nil && time.Now().Before(*resumeAt)
+	return l.alive.Err() != nil || resumeAt != nil && time.Now().Before(*resumeAt)
 }
 
 // send keeps the error from the SDK, whose process-wide handler would print every one.
 func (l *link) send(ctx context.Context, export func(context.Context) error) {
-	if l.paused() || l.alive.Err() != nil {
+	if l.paused() {
 		return
 	}
 	exportCtx, cancel := context.WithCancel(ctx)

@@ -31,18 +31,18 @@ func newLogWriter(ctx context.Context, link *link, res *resource.Resource) (*log
 func (w *logWriter) wants(r *proxy.Record) bool { return w != nil && !r.Probe && !w.link.paused() }
 
 // write sends the request log's line as the body, so that one parser serves both.
-func (w *logWriter) write(r *proxy.Record, described attributes) {
+func (w *logWriter) write(r finished) {
 	var entry log.Record
 	entry.SetEventName("waitscope.request")
 	entry.SetTimestamp(r.Time)
 	entry.SetSeverity(log.SeverityInfo)
-	if failed(r) {
+	if failed(r.Record) {
 		entry.SetSeverity(log.SeverityWarn)
 	}
 	entry.SetSeverityText(entry.Severity().String())
-	if line, err := json.Marshal(r); err == nil {
+	if line, err := json.Marshal(r.Record); err == nil {
 		entry.SetBody(attribute.StringValue(string(line)))
 	}
-	entry.AddAttributes(described...)
+	entry.AddAttributes(describe(r)...)
 	w.logger.Emit(spanContext(r.Span), entry)
 }

@@ -74,10 +74,10 @@ func (w *spanWriter) wants(r *proxy.Record) bool {
 	return w != nil && r.Span.Sampled && r.Span.ID != r.Span.ParentID && !w.link.paused()
 }
 
-func (w *spanWriter) write(r finished, described attributes) {
+func (w *spanWriter) write(r finished) {
 	name := strings.TrimSpace(r.Operation + " " + strings.TrimSuffix(r.model, otherValue))
 	_, span := w.tracer.Start(callerContext(r.Span), name,
-		trace.WithSpanKind(trace.SpanKindServer), trace.WithTimestamp(r.Time), trace.WithAttributes(described...))
+		trace.WithSpanKind(trace.SpanKindServer), trace.WithTimestamp(r.Time), trace.WithAttributes(describe(r)...))
 	if failed(r.Record) {
 		span.SetStatus(codes.Error, errorTypeOf(r.Record))
 	}

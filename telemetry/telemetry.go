@@ -216,12 +216,11 @@ type finished struct {
 }
 
 func (t *Telemetry) write(r finished) {
-	described := describe(r)
 	if t.spans.wants(r.Record) {
-		t.spans.write(r, described)
+		t.spans.write(r)
 	}
 	if t.logs.wants(r.Record) {
-		t.logs.write(r.Record, described)
+		t.logs.write(r)
 	}
 }
 
