@@ -8,7 +8,7 @@ import (
 
 const (
 	idleInterval   = 15 * time.Second
-	downInterval   = time.Second     // while the server is down or loading
+	downInterval   = time.Second     // while the server is down or loading, or somebody watches
 	drowsyInterval = 2 * time.Second // while it may fall asleep, so that a cold start is known for one
 	patience       = time.Second     // with a slow scrape, before a Snapshot is made without it
 	staleAfter     = 5 * time.Second // gauges are dropped once their successor is this late
@@ -58,10 +58,7 @@ func (r *runner) round(ctx context.Context) {
 		}
 		r.polls.Go(func() {
 			target.poll(ctx, wanted)
-			select {
-			case r.ended <- struct{}{}:
-			default:
-			}
+			signal(r.ended)
 			done <- struct{}{}
 		})
 	}
@@ -88,7 +85,7 @@ func (r *runner) emit(ctx context.Context) {
 
 // rest waits for the next round, and meanwhile publishes what slow polls bring.
 func (r *runner) rest(ctx context.Context, began time.Time) {
-	for {
+	for watched := r.watched; ; {
 		arrived := r.arrived
 		if r.nudged {
 			arrived = nil // so that further requests wake nobody
@@ -96,10 +93,12 @@ func (r *runner) rest(ctx context.Context, began time.Time) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(time.Until(began.Add(r.pause()))):
+		case <-time.After(time.Until(began.Add(r.pause(watched == nil)))):
 			return
 		case <-arrived:
 			r.nudged = true
+		case <-watched:
+			watched = nil
 		case <-r.ended:
 			r.emit(ctx)
 		}
@@ -107,12 +106,12 @@ func (r *runner) rest(ctx context.Context, began time.Time) {
 }
 
 // pause is the time from one round's beginning to the next.
-func (r *runner) pause() time.Duration {
+func (r *runner) pause(watched bool) time.Duration {
 	latest := r.Latest()
 	switch {
 	case r.nudged || r.unsettled:
 		return r.options.Interval
-	case latest.Up == nil || !*latest.Up:
+	case watched || latest.Up == nil || !*latest.Up:
 		return max(r.options.Interval, downInterval)
 	case r.targets[0].mayFallAsleep():
 		return max(r.options.Interval, drowsyInterval)

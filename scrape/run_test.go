@@ -171,3 +171,18 @@ func TestAProblemIsLoggedOnce(t *testing.T) {
 		t.Errorf("the log:\n%s", &log)
 	}
 }
+
+func TestRefreshQuickensThePaceButKeepsNoServerAwake(t *testing.T) {
+	for letSleep, scrapes := range map[bool]int{false: 6, true: 0} {
+		run(t, llamaRoutes(), Options{LetSleep: letSleep}, func(t *testing.T, r *running) {
+			for range 50 {
+				r.Refresh()
+				pass(100 * time.Millisecond)
+			}
+			r.wantScrapes(t, "while watched", scrapes)
+			if pass(10 * time.Second); r.snapshots.Load() != 7 {
+				t.Errorf("%d snapshots, want 6 and one after the last look", r.snapshots.Load())
+			}
+		})
+	}
+}

@@ -21,6 +21,7 @@ type Scraper struct {
 
 	latest  atomic.Pointer[published]
 	arrived chan struct{}
+	watched chan struct{}
 	flowing atomic.Bool
 	warnCut sync.Once
 }
@@ -33,7 +34,7 @@ type published struct {
 
 // New checks the options. It sends nothing.
 func New(options Options) (*Scraper, error) {
-	s := &Scraper{options: options.withDefaults(), arrived: make(chan struct{}, 1)}
+	s := &Scraper{options: options.withDefaults(), arrived: make(chan struct{}, 1), watched: make(chan struct{}, 1)}
 	err := s.options.check()
 	if err != nil {
 		return nil, err
@@ -99,9 +100,15 @@ func (s *Scraper) Latest() *Snapshot {
 }
 
 // RequestArrived ends the idle wait. It never blocks.
-func (s *Scraper) RequestArrived() {
+func (s *Scraper) RequestArrived() { signal(s.arrived) }
+
+// Refresh ends the idle wait for somebody who is looking at the figures. Unlike a request, it
+// leaves a server free to fall asleep. It never blocks.
+func (s *Scraper) Refresh() { signal(s.watched) }
+
+func signal(to chan<- struct{}) {
 	select {
-	case s.arrived <- struct{}{}:
+	case to <- struct{}{}:
 	default:
 	}
 }

@@ -6,6 +6,7 @@ import (
 
 	"waitscope/internal/access"
 	"waitscope/internal/admin"
+	"waitscope/internal/status"
 )
 
 func (s *Service) adminHandler() http.Handler {
@@ -14,14 +15,21 @@ func (s *Service) adminHandler() http.Handler {
 	}
 	return admin.New(admin.Options{
 		Role: s.roleOf, Loopback: s.admin.isLoopback(), Hosts: s.options.Config.AdminHosts,
-		Metrics: s.telemetry.Handler(), Status: s.status.Summary, Ready: s.ready,
+		Metrics: s.telemetry.Handler(), Status: s.summary, Ready: s.ready,
 		Load: s.proxy.Load, InFlight: s.proxy.InFlight, Cancel: s.proxy.Cancel,
 		History: s.history, Log: s.options.Log,
 	})
 }
 
+// summary keeps the figures fresh for as long as somebody asks for them.
+func (s *Service) summary() status.Summary {
+	s.scraper.Refresh()
+	return s.status.Summary()
+}
+
 // ready returns why requests sent now would fail.
 func (s *Service) ready() error {
+	s.scraper.Refresh()
 	switch server := s.scraper.Latest(); {
 	case s.draining.Load():
 		return errors.New("the proxy is shutting down")
