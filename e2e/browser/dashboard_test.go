@@ -91,9 +91,10 @@ func TestAViewIsSharedByItsURL(t *testing.T) {
 	p.shows("#range-label, #waterfall .rows, #detail", want)
 
 	// An id alone is enough: the range moves to the request.
-	p.do(chromedp.Navigate(s.URL + "/?request=alice-slow"))
+	p.do(chromedp.Navigate(s.URL + "/prefix/?request=alice-slow"))
 	p.shows("#verdict", "batch")
 	p.shows("#timeline-summary", "15 requests")
+	p.require(`performance.getEntriesByType("resource").every(e => e.name.startsWith(%s))`, s.URL+"/prefix/")
 
 	p.do(chromedp.Navigate(s.URL + "/?last=1h"))
 	p.shows("#range-label", "Live")

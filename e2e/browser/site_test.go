@@ -64,7 +64,9 @@ func startSite(t *testing.T, change ...func(*admin.Options)) *site {
 		apply(&options)
 	}
 	s.store = options.History
-	handler := admin.New(options)
+	handler := http.NewServeMux()
+	handler.Handle("/", admin.New(options))
+	handler.Handle("/prefix/", http.StripPrefix("/prefix", admin.New(options)))
 	s.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if s.gone.Load() {
 			panic(http.ErrAbortHandler)

@@ -94,7 +94,25 @@ func (s *server) timeline(ctx context.Context, r *http.Request) (any, error) {
 	if query.Unfinished, err = s.History.Unfinished(ctx); err != nil {
 		return nil, err
 	}
-	return s.History.Timeline(ctx, query)
+	timeline, err := s.History.Timeline(ctx, query)
+	if err != nil {
+		return nil, err
+	}
+	extent, err := s.History.Extent(ctx)
+	blankBefore(&timeline, extent.From)
+	return timeline, err
+}
+
+// blankBefore makes the queue unknown before the history begins, where it would look empty.
+func blankBefore(timeline *history.Timeline, begin time.Time) {
+	buckets := int(begin.Sub(timeline.From).Seconds() * 1000 / max(timeline.BucketMs, 1e-3))
+	for _, series := range [][]*float64{timeline.Queue, timeline.Gate} {
+		for i, depth := range series {
+			if i < buckets && depth != nil && *depth == 0 {
+				series[i] = nil
+			}
+		}
+	}
 }
 
 func (s *server) report(ctx context.Context, r *http.Request) (any, error) {

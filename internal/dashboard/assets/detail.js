@@ -32,8 +32,12 @@ function headline(request) {
   return { ok: `${total} to the whole reply`, error: `Failed after ${total}`, timeout: `Timed out after ${total}`, cancelled: `Cancelled after ${total}` }[request.outcome];
 }
 
+/** Whether the bounds of the wait, and so the slot time within it, are not measured. @param {Detail} detail */
+const guessed = ({ request, behind }) => behind.uncertain || request.queue_source === "estimated";
+
 /** The wait's largest part, and who caused it, in a sentence. @param {Detail} detail */
-function verdict({ request, behind }) {
+function verdict(detail) {
+  const { request, behind } = detail;
   if (request.outcome === "rejected") return [`The server never saw it: ${request.error_type ?? `HTTP ${request.status}`}.`];
   const [most] = segments(request).filter(({ phase }) => phase !== "decode" && phase !== "other").sort((a, b) => b.ms - a.ms);
   if (!most) return [];
@@ -42,7 +46,7 @@ function verdict({ request, behind }) {
   return [
     `It ${request.outcome ? "spent" : "has spent"} `, h("b", {}, approx(duration(most.ms), most.estimated)), ` ${PHASES[most.phase].doing}`,
     queued && `, ${behind.uncertain ? "alongside" : "behind"} ${plural(behind.total, "request")}`, ". ",
-    ...(holder?.share ? [h("b", {}, name(holder.key, "Keyless clients")), ` held ${percent(holder.share)} of the slot time meanwhile. `] : []),
+    ...(holder?.share ? [h("b", {}, name(holder.key, "Keyless clients")), ` held ${approx(percent(holder.share), guessed(detail))} of the slot time meanwhile. `] : []),
     request.cold_start && "The model was asleep or unloaded when it arrived.",
   ];
 }
@@ -76,7 +80,8 @@ function clippedBar(request, from, to) {
 const slotTaken = (request) => startOf(request) + (request.gate_ms ?? 0) + (request.load_ms ?? 0) + (request.queue_ms ?? 0);
 
 /** @param {Detail} detail */
-function ahead({ request, behind }) {
+function ahead(detail) {
+  const { request, behind } = detail;
   if (!behind.wait || !behind.total) {
     const waited = behind.wait && Date.parse(behind.wait.to) - Date.parse(behind.wait.from) > 250 && !behind.uncertain;
     return section("Who was ahead", h("p", { class: "muted" }, waited
@@ -93,7 +98,7 @@ function ahead({ request, behind }) {
   return section(behind.uncertain ? "Who else was in the server" : "Who was ahead",
     h("table", { id: "holders" }, h("tbody", {}, (behind.keys ?? []).slice(0, 5).map((key) => h("tr", {},
       h("th", { scope: "row" }, name(key.key, "no key")), h("td", { class: "muted" }, plural(key.requests, "request")),
-      h("td", {}, `${duration(key.held_ms)} in a slot`), h("td", { class: "muted" }, percent(key.share)))))),
+      h("td", {}, key.held_ms ? `${approx(duration(key.held_ms), guessed(detail))} in a slot` : "only waited"), h("td", { class: "muted" }, approx(percent(key.share), guessed(detail))))))),
     h("ol", { class: "rows ahead" }, [...others, request].map(row)),
     h("p", { class: "hint" }, "The shaded part is this request's wait.",
       behind.total > others.length && ` Shown are the ${others.length} of ${count(behind.total)} that held a slot longest.`));

@@ -115,7 +115,7 @@ export function inFlight({ requests, in_flight: level }) {
   const rows = requests.map((request) => h("li", { "data-id": request.id },
     h("a", { class: "row", href: href({ request: request.id }) },
       h("span", { class: "who" }, name(request.key, "no key"), request.user && h("span", { class: "muted" }, name(request.user))),
-      request.phase ? h("span", { class: "doing" }, swatch(request.phase, segments(request).at(-1)?.estimated), PHASES[request.phase].label) : outcomeBadge(request),
+      request.phase ? h("span", { class: "doing" }, swatch(request.phase, segments(request).some(({ phase, estimated }) => estimated && phase === request.phase)), PHASES[request.phase].label) : outcomeBadge(request),
       h("span", { class: "number" }, duration(request.e2e_ms))),
     cancelButton(request)));
   const summary = level.now > requests.length + 1 ? `the oldest ${count(requests.length)} of ${count(level.now)}` : `${count(requests.length)} now`;
