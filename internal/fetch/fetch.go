@@ -159,6 +159,8 @@ func (c *Client) explain(address string, err error) error {
 			return fmt.Errorf("%w to %s (%w): start the server, or correct the address", ErrNoListener, c.Base, failed.Err)
 		}
 		err = failed.Err
+	} else if !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) && !errors.Is(err, context.Canceled) {
+		err = errors.New("the reply makes no sense") // net/http's error quotes it, and it could be anything
 	}
 	return fmt.Errorf("%s: %w; check the port, and whether it speaks http or https", address, err)
 }
