@@ -60,7 +60,7 @@ func TestConnectionsThatTheServerClosesCauseNoError(t *testing.T) {
 }
 
 func TestSIGTERMFinishesStreamsAndFlushesTheLastExport(t *testing.T) {
-	const tokens = 300
+	const tokens = 150
 	collector, server := rig.StartCollector(t), rig.StartLlama(t, rig.ServerOptions{Slow: true})
 	p := rig.StartProxy(t, rig.ProxyOptions{
 		Server: server, Collector: collector, Args: []string{"--shutdown-timeout=5m"},

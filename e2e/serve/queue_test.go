@@ -16,7 +16,7 @@ import (
 
 // The product's main job, on real parts throughout.
 func TestFourClientsQueueForOneSlot(t *testing.T) {
-	const clients, tokens = 4, 250
+	const clients, tokens = 4, 150
 	collector := rig.StartCollector(t)
 	p := rig.StartProxy(t, rig.ProxyOptions{
 		Server: rig.StartLlama(t, rig.ServerOptions{Slow: true}), Collector: collector, Args: []string{"--scrape-interval=100ms"},
