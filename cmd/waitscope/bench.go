@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -47,7 +48,7 @@ type benchCommand struct {
 }
 
 func (*benchCommand) Help() string {
-	return `The server's key comes from WAITSCOPE_UPSTREAM_KEY or LOCAL_MODEL_API_KEY. When --base is a running waitscope, WAITSCOPE_API_KEY is used if it is set. Ctrl-C reports what has finished.
+	return `The server's key comes from LOCAL_MODEL_API_KEY or WAITSCOPE_UPSTREAM_KEY. When --base is a running waitscope, WAITSCOPE_API_KEY is used if it is set. Ctrl-C reports what has finished.
 
 Examples:
 
@@ -80,7 +81,7 @@ func (c *benchCommand) Run(ctx context.Context, app *app) error {
 		return err
 	}
 	progress := benchProgress{out: app.stderr, live: isTerminal(app.stderr)}
-	options.OnProgress, options.OnFailure = progress.show, progress.failure
+	options.OnProgress, options.OnWarning = progress.show, progress.warn
 	result, err := bench.Run(ctx, options)
 	progress.clear()
 	if err != nil && ctx.Err() != nil {
@@ -140,6 +141,8 @@ func (c *benchCommand) options() (bench.Options, error) {
 	}); err != nil {
 		return options, err
 	}
+	options.Server.KeyName = "LOCAL_MODEL_API_KEY"
+	options.Server.Key = cmp.Or(config.Secret(options.Server.KeyName), options.Server.Key)
 	return options, options.Check()
 }
 

@@ -10,7 +10,7 @@ import (
 	"waitscope/internal/plain"
 )
 
-// benchProgress keeps one line up to date on a terminal, and elsewhere says only what failed.
+// benchProgress keeps one line up to date on a terminal, and elsewhere says only the warnings.
 type benchProgress struct {
 	out   io.Writer
 	live  bool
@@ -33,9 +33,9 @@ func (p *benchProgress) show(progress bench.Progress) {
 	p.width, p.stage, p.shown = len(line), progress.Stage, time.Now()
 }
 
-func (p *benchProgress) failure(complaint string) {
+func (p *benchProgress) warn(text string) {
 	p.clear()
-	fmt.Fprintf(p.out, "a request failed: %s\n", plain.Text(complaint))
+	fmt.Fprintln(p.out, plain.Text(text))
 }
 
 func (p *benchProgress) clear() {

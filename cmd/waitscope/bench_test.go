@@ -186,6 +186,31 @@ func TestBenchThroughARunningProxy(t *testing.T) {
 	}
 }
 
+func TestBenchOnAServerWithoutModelListMetricsOrUsage(t *testing.T) {
+	routes := http.NewServeMux()
+	routes.HandleFunc("POST /v1/chat/completions", func(w http.ResponseWriter, r *http.Request) {
+		if body, _ := io.ReadAll(r.Body); strings.Contains(string(body), `"model"`) || strings.Contains(string(body), "ignore_eos") {
+			t.Errorf("a field that this server may not know: %s", body)
+		}
+		w.Header().Set("Content-Type", "application/jsonlines") // as DJL Serving streams
+		fmt.Fprintln(w, `{"choices":[{"delta":{"content":"a"}}]}`)
+		fmt.Fprintln(w, `{"choices":[{"delta":{"content":"b"},"finish_reason":"length"}]}`)
+	})
+	server := httptest.NewServer(routes)
+	defer server.Close()
+	result, _ := benchJSON(t.Context(), t, 0, server.URL)
+	l := result.Levels[0]
+	if l.OK != 8 || *l.OutputTokens != 16 || !l.TokensCounted || l.InputTokens != nil || l.ServerTokens != nil || l.Waits != nil || l.TPOT != nil {
+		t.Errorf("%+v", l)
+	}
+}
+
+func TestBenchSaysWhyTheGaugesAreMissing(t *testing.T) {
+	if _, stderr := benchJSON(t.Context(), t, 0, benchServer(t, sim.Options{NoMetrics: true}, nil)); !strings.Contains(stderr, "--metrics") {
+		t.Errorf("no fix in %q", stderr)
+	}
+}
+
 func TestBenchRefusals(t *testing.T) {
 	base := benchServer(t, sim.Options{Key: "server-key"}, nil)
 	several := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {

@@ -62,11 +62,14 @@ type figure struct {
 var figures = []figure{
 	{"ttft_p50_ms", "TTFT p50", true, func(r Round) *float64 { return r.TTFTP50 }},
 	{"ttft_p95_ms", "TTFT p95", true, func(r Round) *float64 { return r.TTFTP95 }},
-	{"reply_p50_ms", "reply p50", true, func(r Round) *float64 { return r.ReplyP50 }},
+	{replyFigure, "reply p50", true, func(r Round) *float64 { return r.ReplyP50 }},
 	{"tokens_per_second", "tokens/s", false, func(r Round) *float64 { return r.TokensPerSecond }},
 }
 
-const failedFigure = "failed_percent"
+const (
+	replyFigure  = "reply_p50_ms"
+	failedFigure = "failed_percent"
+)
 
 // Comparable says, before a run, whether it would have any level in common with the baseline.
 func (w *Workload) Comparable(baseline *Result) error {

@@ -17,19 +17,6 @@ func plural(count int, noun string) string {
 	return fmt.Sprintf("%d %ss", count, noun)
 }
 
-func showTime(ms float64) string {
-	switch {
-	case ms < 9.95:
-		return fmt.Sprintf("%.1f ms", ms)
-	case ms < 999.5:
-		return fmt.Sprintf("%.0f ms", ms)
-	case ms < 9995:
-		return fmt.Sprintf("%.2f s", ms/1000)
-	default:
-		return fmt.Sprintf("%.1f s", ms/1000)
-	}
-}
-
 func showNumber(value float64) string {
 	if value >= 1000 || value == math.Trunc(value) {
 		return strconv.FormatFloat(value, 'f', 0, 64)

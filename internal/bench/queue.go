@@ -62,9 +62,7 @@ func waitsOf(rounds []*round) *Waits {
 				seen++
 			}
 		}
-		for _, step := range depthOf(intervals) {
-			waits.Peak = max(waits.Peak, step.depth)
-		}
+		waits.Peak = max(waits.Peak, peakOf(intervals))
 	}
 	if !known {
 		return nil
@@ -96,6 +94,19 @@ func (r *round) sightings() []time.Time {
 		}
 	}
 	return times
+}
+
+// peakOf counts a wait from its threshold on, or the moment in which a slot changes hands would add
+// both the request that takes it and the one that has just arrived.
+func peakOf(waits []proxy.Interval) (peak int) {
+	waits = slices.Clone(waits)
+	for i := range waits {
+		waits[i].Start = waits[i].Start.Add(waitThreshold)
+	}
+	for _, step := range depthOf(waits) {
+		peak = max(peak, step.depth)
+	}
+	return peak
 }
 
 // step is the queue's depth from a moment on.

@@ -37,7 +37,7 @@ type Setup struct {
 	Slots          *int        `json:"slots,omitempty"`
 	Clients        []int       `json:"clients,omitempty"`
 	Rates          []float64   `json:"rates,omitempty"`
-	Count          int         `json:"count"` // requests in a round of the lightest level
+	Counts         []int       `json:"counts"` // requests in a round, by level
 	MaxTokens      int         `json:"max_tokens"`
 	PromptWords    int         `json:"prompt_words,omitempty"`
 	PromptsDigest  string      `json:"prompts_digest,omitempty"`
@@ -113,7 +113,7 @@ type Gauge struct {
 type Waits struct {
 	Count     int     `json:"count"`
 	Seen      *int    `json:"seen,omitempty"` // during which a scrape showed a queue
-	Peak      int     `json:"peak"`           // most at once
+	Peak      int     `json:"peak"`           // most at once that had waited so long
 	LongestMs float64 `json:"longest_ms"`
 	Estimated bool    `json:"estimated,omitempty"`
 }

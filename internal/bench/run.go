@@ -20,10 +20,10 @@ type Options struct {
 	Model    string         // found if empty
 	SLOTTFT  time.Duration  // zero is none
 
-	// Both may be nil. They are called one at a time.
+	// These are called one at a time.
 	OnProgress func(Progress)
-	// OnFailure gets the first failure of each cause, in the server's words, which a Result never holds.
-	OnFailure func(complaint string)
+	// OnWarning may be given the server's words, which could quote a prompt, so no Result holds them.
+	OnWarning func(text string)
 }
 
 // Progress is how far a run has come.
@@ -56,6 +56,9 @@ func Run(ctx context.Context, options Options) (*Result, error) {
 	result := &Result{Version: formatVersion, Waitscope: version.String(), Time: time.Now().UTC()}
 	if err := r.warmUp(ctx); err != nil {
 		return nil, err
+	}
+	if problem := target.described.Problem; problem != nil {
+		r.OnWarning("cannot read the server's own figures: " + problem.Error())
 	}
 	result.Levels = r.measure(ctx)
 	result.Setup = r.setup()
@@ -124,9 +127,7 @@ func (r *runner) round(ctx context.Context, load Load) *round {
 
 func (r *runner) enter(stage string) {
 	r.progress.Stage = stage
-	if r.OnProgress != nil {
-		r.OnProgress(r.progress)
-	}
+	r.OnProgress(r.progress)
 }
 
 func (r *runner) finish(into *round, request request) {
@@ -134,8 +135,8 @@ func (r *runner) finish(into *round, request request) {
 	defer r.mu.Unlock()
 	if request.failure != "" {
 		r.progress.Failed++
-		if !r.reported[request.failure] && r.OnFailure != nil {
-			r.OnFailure(request.complaint)
+		if !r.reported[request.failure] {
+			r.OnWarning("a request failed: " + request.complaint)
 		}
 		r.reported[request.failure] = true
 	}
@@ -152,7 +153,7 @@ func (r *runner) setup() Setup {
 	setup := Setup{
 		Base: r.Server.Upstream.String(), ThroughProxy: r.target.isProxy,
 		Server: server.Kind, Build: server.Build, Model: r.target.model, ContextPerSlot: server.ContextSize, Slots: server.Slots,
-		Count: r.count(r.loads()[0]), MaxTokens: r.MaxTokens, PromptsDigest: digest(r.Prompts),
+		MaxTokens: r.MaxTokens, PromptsDigest: digest(r.Prompts),
 		PrefixCache: r.PrefixCache, Seed: r.Seed, Warmup: r.Warmup,
 	}
 	for _, model := range server.Models {
@@ -164,6 +165,7 @@ func (r *runner) setup() Setup {
 		setup.PromptWords = r.PromptWords
 	}
 	for _, load := range r.loads() {
+		setup.Counts = append(setup.Counts, r.count(load))
 		if load.Rate > 0 {
 			setup.Clients, setup.Rates = r.Clients, append(setup.Rates, load.Rate)
 		} else {

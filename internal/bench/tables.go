@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"waitscope/internal/report"
 	"waitscope/proxy"
 	"waitscope/scrape"
 )
@@ -43,7 +44,7 @@ func (s Setup) facts() []fact {
 		{"slots", count(s.Slots)},
 		{"context per slot", count(s.ContextPerSlot)},
 		{"load", s.loads()},
-		{"requests a round", strconv.Itoa(s.Count)},
+		{"requests a round", showList(slices.Compact(slices.Clone(s.Counts)))},
 		{"prompts", choose(s.PromptsDigest == "", plural(s.PromptWords, "word"), "file "+s.PromptsDigest)},
 		{"output cap", plural(s.MaxTokens, "token")},
 		{"prefix cache", choose(s.PrefixCache, "allowed", "avoided")},
@@ -79,7 +80,7 @@ func (r *Result) timeTable() table {
 		if p == nil {
 			return []string{absent, absent, absent}
 		}
-		return []string{showTime(p.P50), showTime(p.P95), showTime(p.Max)}
+		return []string{report.Duration(p.P50), report.Duration(p.P95), report.Duration(p.Max)}
 	}
 	for _, l := range r.Levels {
 		counts := []string{l.Load.String(), strconv.Itoa(l.OK), strconv.Itoa(l.Failed)}
@@ -122,7 +123,7 @@ func (r *Result) phaseTable() table {
 		}
 		row := append([]string{l.Load.String()}, slices.Repeat([]string{absent}, len(phases))...)
 		for _, phase := range l.Phases {
-			row[1+slices.Index(phases, phase.Phase)] = about(phase.Estimated, showTime(phase.MeanMs))
+			row[1+slices.Index(phases, phase.Phase)] = about(phase.Estimated, report.Duration(phase.MeanMs))
 			if phase.Estimated {
 				t.note("~ rests on an estimated queue time.")
 			}
@@ -153,7 +154,7 @@ func (r *Result) tokenTable() table {
 		case l.ServerRestarted:
 			t.note("%s: the server restarted, which spoils its counter for that interval.", l.Load)
 		case l.ServerTokens == nil:
-			t.note("The server's token counter could not be read; waitscope doctor says why.")
+			t.note("The server gave no token counter.")
 		case l.OutputTokens != nil && l.Failed+l.Unfinished == 0 && *l.ServerTokens > 1.05*float64(*l.OutputTokens):
 			t.note("%s: the server counted more tokens than these clients got, so it may have had other clients.", l.Load)
 		}
@@ -176,11 +177,14 @@ func (r *Result) queueTable() table {
 		if w := l.Waits; w != nil {
 			waits[0], waits[1] = about(w.Estimated, strconv.Itoa(w.Count)), about(w.Estimated, strconv.Itoa(w.Peak))
 			if w.Count > 0 {
-				waits[2], waits[3] = about(w.Estimated, showTime(w.LongestMs)), show(w.Seen)
+				waits[2], waits[3] = about(w.Estimated, report.Duration(w.LongestMs)), show(w.Seen)
 			}
-			t.note("A wait is over %s between being sent and the start of work on the prompt.", showTime(milliseconds(waitThreshold)))
+			t.note("A wait is over %s between being sent and the start of work on the prompt.", report.Duration(milliseconds(waitThreshold)))
 		} else if l.OK > 0 {
 			t.note("This server's replies do not tell queue from prefill, so its waits are unknown.")
+			if r.Setup.Server == scrape.KindOllama && r.Setup.Slots == nil {
+				t.note("Give its OLLAMA_NUM_PARALLEL as --server-slots for an estimate.")
+			}
 		}
 		t.Rows = append(t.Rows, append([]string{l.Load.String(), strconv.Itoa(gauges.Samples), gauge(gauges.Running), gauge(gauges.Waiting)}, waits...))
 	}
@@ -196,7 +200,7 @@ func (c *Comparison) table() table {
 		label, value := "failed", func(percent float64) string { return showNumber(percent) + "%" }
 		if i := slices.IndexFunc(figures, func(f figure) bool { return f.name == change.Figure }); i >= 0 {
 			if label, value = figures[i].label, showNumber; figures[i].isTime {
-				value = showTime
+				value = report.Duration
 			}
 		}
 		percent, limits := absent, absent

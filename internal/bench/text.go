@@ -9,6 +9,7 @@ import (
 	"text/tabwriter"
 
 	"waitscope/internal/plain"
+	"waitscope/internal/report"
 )
 
 // WriteText writes the result as tables, and ends with its conclusions.
@@ -64,6 +65,9 @@ func (r *Result) conclusions() []string {
 	}
 	if r.Sweep != nil {
 		said = append(said, r.Sweep.conclusion())
+		if len(r.Levels[0].Rounds) == 1 {
+			said = append(said, "That rests on one round: if the machine has other work, confirm it with --rounds 3.")
+		}
 	}
 	if r.SLO != nil {
 		said = append(said, r.SLO.conclusion(r.Levels))
@@ -86,7 +90,7 @@ func (s *Sweep) conclusion() string {
 }
 
 func (s *SLO) conclusion(levels []Level) string {
-	target := fmt.Sprintf("a p95 TTFT of %s with no failure", showTime(s.TTFTMs))
+	target := fmt.Sprintf("a p95 TTFT of %s with no failure", report.Duration(s.TTFTMs))
 	if s.Most == nil {
 		return "No level meets " + target + "."
 	}
@@ -102,18 +106,25 @@ func (s *SLO) conclusion(levels []Level) string {
 }
 
 func (c *Comparison) conclusion() string {
-	count := map[Verdict]int{}
+	count, hidden := map[Verdict]int{}, 0.0
 	for _, change := range c.Changes {
 		count[change.Verdict]++
+		if change.Figure == replyFigure && change.Range != nil {
+			hidden = max(hidden, change.Range[1])
+		}
 	}
-	switch {
-	case c.Regression:
+	if c.Regression {
 		return fmt.Sprintf("Regression: %s worse, beyond noise.", plural(count[Worse], "figure"))
-	case count[Unclear] > 0:
-		return fmt.Sprintf("No regression shown. %s moved, but noise could explain it: more --rounds in both runs would tell.", plural(count[Unclear], "figure"))
-	case count[Better] > 0:
-		return fmt.Sprintf("No regression, and %s better, beyond noise.", plural(count[Better], "figure"))
-	default:
-		return "No regression: every figure is within the tolerance."
 	}
+	text := "No regression shown."
+	if count[Better] > 0 {
+		text += fmt.Sprintf(" %s got better, beyond noise.", plural(count[Better], "figure"))
+	}
+	if count[Unclear] > 0 {
+		text += fmt.Sprintf(" %s moved, but noise could explain it.", plural(count[Unclear], "figure"))
+	}
+	if hidden > 2*c.Tolerance {
+		text += fmt.Sprintf(" Replies could be up to %.0f%% slower; more --rounds in both runs would narrow that.", hidden)
+	}
+	return text
 }
