@@ -93,13 +93,8 @@ func (v *View) records(places []place) ([]proxy.Record, error) {
 	return records, nil
 }
 
-// Digests visits the requests that overlap the span, once each and in order of arrival. The pointer
-// does not last, and an ID that is kept holds its block's ids in memory.
-func (v *View) Digests(span Span, visit func(*Digest)) error {
-	return v.scan(span, func(r *digestReader) { visit(&r.Digest) })
-}
-
-// scan merges the blocks, holding only those that overlap at any one time.
+// scan visits the requests that overlap the span, once each and in order of arrival. It merges the
+// blocks, holding only those that overlap at any one time.
 func (v *View) scan(span Span, visit func(*digestReader)) error {
 	blocks, err := v.blocks(span)
 	if err != nil {

@@ -61,7 +61,7 @@ func (b *builder) queueing() *Finding {
 	case blame >= 0.6 && b.keysInUse() > 1:
 		f.Kind, f.Key, f.Figures["key_share"] = KindBehindOneKey, key, blame
 		f.Figures["own_share"] = share(top.waited, q.waitedMs)
-		f.Text = fmt.Sprintf("Most waiting was queueing behind %s: %s. It held the slots for %s of that queueing, and its own requests did %s of it.",
+		f.Text = fmt.Sprintf("Most waiting was queueing behind %s: %s. It held the slots for %s of that time, and %s of it was spent by its own requests.",
 			keyName(key), sums, Percent(blame), Percent(f.Figures["own_share"]))
 	default:
 		f.Kind = KindQueueing
@@ -81,7 +81,7 @@ func (b *builder) starvation() *Finding {
 	blame := share(flood.own.caused-flood.own.causedItself, flood.othersMs)
 	victims := keyName(victim)
 	if others := len(flood.victims) - 1; others > 0 {
-		victims += " and " + counted(others, "other")
+		victims += " and " + counted(others, "other key")
 	}
 	return &Finding{
 		Kind: KindStarvation, Key: key, Range: flood.worst.Range(), RequestID: b.queues.keys[victim].longest.id,

@@ -75,7 +75,7 @@ func TestFindings(t *testing.T) {
 		{KindQueueing, "", "queueing for a slot: 39 requests", oneKey(), []workload{flooded(), closedLoop("a", 4, 40, clients("ann", 4)...)}},
 		{KindStarvation, "flood", `from key "flood" starved key "alice"`, flooded(), []workload{oneKey(), equals(4), equals(1), flooded().every(1, moveToGate)}},
 		{KindStarvation, "flood", "`--max-concurrent auto`", closedLoop("a", 2, 200, clients("flood", 32, "alice")...), nil},
-		{KindStarvation, "flood", "and 2 others", closedLoop("a", 1, 90, clients("flood", 6, "x", "y", "z")...), []workload{closedLoop("a", 1, 90, "w", "x", "y", "z")}},
+		{KindStarvation, "flood", "and 2 other keys", closedLoop("a", 1, 90, clients("flood", 6, "x", "y", "z")...), []workload{closedLoop("a", 1, 90, "w", "x", "y", "z")}},
 		{
 			KindCrowding, "flood", "`--max-concurrent N`", flooded().every(1, hideQueue),
 			[]workload{flooded(), closedLoop("a", 9, 90, clients("flood", 8, "alice")...).every(1, hideQueue)},
