@@ -162,3 +162,16 @@ func TestColdStart(t *testing.T) {
 		}
 	}
 }
+
+func TestAStreamInFlightShowsEveryTokenThatItsClientHas(t *testing.T) {
+	server, calls := stepped()
+	r := newRig(t, server)
+	r.start(streamBody)
+	call := receive(t, calls)
+	for sent := int64(1); sent <= 3; sent++ {
+		call.pieces <- token
+		eventually(t, "the token", func() bool { return is(r.InFlight()[0].OutputTokens, sent) })
+	}
+	call.finish()
+	r.record(proxy.OutcomeOK, "", "")
+}

@@ -33,10 +33,12 @@ type meter struct {
 	arrival  arrival          // its server is nil until the request is admitted
 	request  *dialect.Request // nil until then too
 	watch    *dialect.Watch   // nil until the reply begins
+	unparsed *unparsed        // nil until a stream's first token, which is parsed at once
 	seen     wait.Observed
 
 	firstByte, firstAnswer, maxGap wait.Span
 	lastRead, lastWritten          time.Duration
+	parsing                        time.Duration // when the piece being parsed was read
 	lastToken, stall, stallBefore  time.Duration // stallBefore leaves out the last write
 	replyBytes                     int64
 	hasOutput                      bool
@@ -119,24 +121,45 @@ func (m *meter) readBody(p []byte, read, written time.Time) (succeeding, firstOu
 	}
 	m.lastRead, m.lastWritten = read.Sub(m.arrived), written.Sub(m.arrived)
 	m.replyBytes += int64(len(p))
-	m.watch.Feed(p)
+	if m.unparsed != nil && m.unparsed.add(p, m.lastRead) {
+		return true, false
+	}
+	m.parseHeld()
+	m.parse(p, m.lastRead)
 	succeeding = !m.seen.Refused
 	firstOutput = succeeding && !m.hasOutput && (m.seen.FirstToken.OK || !m.watch.Streamed())
 	m.hasOutput = m.hasOutput || firstOutput
+	if firstOutput && m.watch.Streamed() {
+		m.unparsed = new(unparsed)
+	}
 	return succeeding, firstOutput
 }
 
-// noteToken is called from within readBody.
+// catchUp must come before any figure of the reply is read.
+func (m *meter) catchUp() { m.update(m.parseHeld) }
+
+func (m *meter) parseHeld() {
+	if m.unparsed != nil {
+		m.unparsed.drain(m.parse)
+	}
+}
+
+func (m *meter) parse(p []byte, read time.Duration) {
+	m.parsing = read
+	m.watch.Feed(p)
+}
+
+// noteToken is called from within parse.
 func (m *meter) noteToken(answer bool) {
 	if m.seen.FirstToken.OK {
-		gap := m.lastRead - m.lastToken
+		gap := m.parsing - m.lastToken
 		m.gaps.Add(gap)
 		m.maxGap = known.Of(max(m.maxGap.V, gap))
 	}
-	m.lastToken = m.lastRead
-	m.seen.FirstToken = m.seen.FirstToken.Or(known.Of(m.lastRead))
+	m.lastToken = m.parsing
+	m.seen.FirstToken = m.seen.FirstToken.Or(known.Of(m.parsing))
 	if answer {
-		m.firstAnswer = m.firstAnswer.Or(known.Of(m.lastRead))
+		m.firstAnswer = m.firstAnswer.Or(known.Of(m.parsing))
 	}
 }
 

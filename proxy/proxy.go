@@ -98,6 +98,7 @@ func (p *Proxy) InFlight() []Record {
 	exchanges := p.ledger.inFlight()
 	records := make([]Record, len(exchanges))
 	for i, x := range exchanges {
+		x.catchUp()
 		records[i] = *x.meter.progress(p.ledger.hindsight(&x.entry))
 	}
 	return records

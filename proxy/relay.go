@@ -47,6 +47,7 @@ func (x *exchange) relay(conn *upstream.Conn, reply *http.Response) *failure {
 		}
 	}
 	size, fault := x.copyBody(reply.Body, filter)
+	x.catchUp()
 	switch {
 	case fault != nil:
 		return fault
@@ -149,4 +150,9 @@ func (x *exchange) observeBody(piece []byte, read, written time.Time) {
 	if succeeding && p.options.OnOutput != nil {
 		p.options.OnOutput()
 	}
+}
+
+func (x *exchange) catchUp() {
+	defer x.proxy.survive()
+	x.meter.catchUp()
 }

@@ -1,0 +1,51 @@
+package proxy
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"waitscope/internal/access"
+)
+
+func streamingMeter(arrived time.Time) *meter {
+	m := new(meter)
+	m.start(arrived, access.NewTable(nil).Find(http.MethodPost, "/v1/chat/completions").Endpoint, identity{})
+	m.setArrival(arrival{server: new(serverView)})
+	m.readHeaders(&http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {"text/event-stream"}}})
+	return m
+}
+
+func tokenEvent(text string) []byte {
+	return []byte(`data: {"choices":[{"delta":{"content":"` + text + `"}}]}` + "\n\n")
+}
+
+func TestTokensParsedLaterKeepTheirOwnTimes(t *testing.T) {
+	for _, size := range []int{1, 300, 5000} { // the pieces fill up first, the bytes do, and none fits
+		at := time.Now()
+		m := streamingMeter(at)
+		for gap := range 100 {
+			at = at.Add(time.Duration(gap) * time.Millisecond)
+			m.readBody(tokenEvent(strings.Repeat("a", size)), at, at)
+		}
+		m.catchUp()
+		got := m.progress(hindsight{})
+		if *got.OutputTokens != 100 || *got.TTFTMs != 0 || *got.MaxGapMs != 99 || got.Gaps.Sum() != 4950*time.Millisecond {
+			t.Errorf("%d bytes: %d tokens, TTFT %v, gaps of %v and at most %v", size, *got.OutputTokens, *got.TTFTMs, got.Gaps.Sum(), *got.MaxGapMs)
+		}
+	}
+}
+
+func TestMeasuringATokenAllocatesNothing(t *testing.T) {
+	at, event := time.Now(), tokenEvent("word")
+	m := streamingMeter(at)
+	perHundred := testing.AllocsPerRun(10, func() {
+		for range 100 {
+			m.readBody(event, at, at)
+		}
+	})
+	if perHundred != 0 {
+		t.Errorf("%v allocations for 100 tokens", perHundred)
+	}
+}
