@@ -39,13 +39,12 @@ func (t *target) probe(ctx context.Context) bool {
 	return !found.asleep && of.metricsPath != ""
 }
 
-// launchedWithSleepTimer looks once for each process, since the search reads every socket on the machine.
+// launchedWithSleepTimer looks once for each process, since the search reads the flags of all others.
 func (t *target) launchedWithSleepTimer(ctx context.Context, found facts) bool {
 	if !t.renewed.Swap(false) && found.fingerprint() == t.fingerprint {
 		return false
 	}
-	server := localproc.Find(ctx, t.client.Base)
-	return server != nil && server.SleepTimer
+	return localproc.HasSleepTimer(ctx, t.client.Base)
 }
 
 // identify probes as the known kind, and detects again if the answer has changed. It reads without

@@ -93,6 +93,14 @@ func Find(ctx context.Context, server *url.URL) *Server {
 	return findByPortFlag(ctx, int(portOf(server)))
 }
 
+// HasSleepTimer reports whether the server at an address is a llama-server launched with one. It
+// looks at flags first, since listing the sockets of a busy machine takes tens of megabytes.
+func HasSleepTimer(ctx context.Context, server *url.URL) bool {
+	sleeps := func(found *Server) bool { return found != nil && found.SleepTimer }
+	pids, _ := process.PidsWithContext(ctx) // what cannot be listed is unknown
+	return slices.ContainsFunc(pids, func(pid int32) bool { return sleeps(inspect(ctx, pid)) }) && sleeps(Find(ctx, server))
+}
+
 // findByPortFlag finds another user's llama-server, whose sockets are hidden and whose flags are not.
 func findByPortFlag(ctx context.Context, port int) *Server {
 	pids, _ := process.PidsWithContext(ctx) // what cannot be listed is unknown
