@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"waitscope/internal/apierror"
+	"waitscope/internal/socket"
 )
 
 // A client that writes all of its request before it reads would see a reset instead of an early
@@ -24,10 +25,12 @@ const creditPerByte = 10 * time.Millisecond
 type peer struct {
 	w           http.ResponseWriter
 	control     http.ResponseController
-	body        io.Reader
+	request     *http.Request
+	chunks      *socket.Chunks // nil unless a stream is under way
 	timeout     time.Duration
 	multiplexed bool
-	status      int  // 0 until the reply has begun
+	status      int // 0 until the reply has begun
+	flushed     bool
 	hijacked    bool // the connection is no longer the HTTP server's
 	uploader    sync.WaitGroup
 	credit      time.Duration // how long the next read may wait
@@ -43,7 +46,7 @@ type peer struct {
 }
 
 func (c *peer) start(w http.ResponseWriter, r *http.Request, timeout time.Duration) {
-	c.w, c.control, c.body, c.timeout = w, *http.NewResponseController(w), r.Body, timeout
+	c.w, c.control, c.request, c.timeout = w, *http.NewResponseController(w), r, timeout
 	c.credit = timeout
 	c.multiplexed, c.bodyDone = r.ProtoMajor > 1, r.ContentLength == 0 || r.Body == nil
 	// Otherwise a reply that begins early closes the body under the upload, and cuts the stream.
@@ -63,7 +66,7 @@ func (c *peer) read(p []byte) (int, error) {
 	} else if released {
 		return 0, http.ErrBodyReadAfterClose
 	}
-	n, err := c.body.Read(p)
+	n, err := c.request.Body.Read(p)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !errors.Is(err, os.ErrDeadlineExceeded) {
@@ -108,13 +111,7 @@ func (c *peer) closeIfUploading() {
 // send writes and flushes p.
 func (c *peer) send(p []byte, now time.Time) *failure {
 	c.moveWriteDeadline(now)
-	var err error
-	if len(p) > 0 {
-		_, err = c.w.Write(p)
-	}
-	if err == nil {
-		err = c.control.Flush()
-	}
+	err := c.write(p)
 	if c.multiplexed { // there a deadline ends the stream even while nothing is being written
 		c.writeSet = time.Time{}
 		_ = c.control.SetWriteDeadline(time.Time{})
@@ -126,6 +123,22 @@ func (c *peer) send(p []byte, now time.Time) *failure {
 	defer c.mu.Unlock()
 	c.writeStuck = errors.Is(err, os.ErrDeadlineExceeded) && !time.Now().Before(c.writeBy) // and not merely cut
 	return clientLeft
+}
+
+func (c *peer) write(p []byte) error {
+	if c.chunks.Takes(p) {
+		return c.chunks.Write(p)
+	}
+	if len(p) > 0 {
+		if _, err := c.w.Write(p); err != nil {
+			return err
+		}
+	}
+	err := c.control.Flush()
+	if err == nil && !c.flushed {
+		c.flushed, c.chunks = true, socket.ChunksOf(c.request, c.status, c.w.Header())
+	}
+	return err
 }
 
 // moveWriteDeadline does so only now and then, since moving it for each token has a cost.
@@ -186,7 +199,7 @@ func (c *peer) release(broken bool) (reusable bool) {
 	c.mu.Unlock()
 	c.uploader.Wait()
 	if uploading && drains && !c.multiplexed {
-		_, err := io.Copy(io.Discard, c.body)
+		_, err := io.Copy(io.Discard, c.request.Body)
 		return err == nil
 	}
 	return !broken || c.hijacked

@@ -19,6 +19,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"waitscope/internal/socket"
 	"waitscope/proxy"
 )
 
@@ -82,7 +83,9 @@ func newRig(t *testing.T, server http.HandlerFunc, adjust ...func(*proxy.Options
 	if r.Proxy, err = proxy.New(options); err != nil {
 		t.Fatal(err)
 	}
-	front := httptest.NewServer(r.Proxy)
+	front := httptest.NewUnstartedServer(r.Proxy)
+	front.Listener, front.Config.ConnContext = socket.Listener(front.Listener), socket.ConnContext
+	front.Start()
 	r.url, r.client = front.URL, front.Client()
 	r.client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	t.Cleanup(func() {

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"waitscope/internal/config"
+	"waitscope/internal/socket"
 )
 
 const (
@@ -40,14 +41,15 @@ func listen(flag, where string, settings *config.Config, logger *slog.Logger) (*
 	if err != nil {
 		return nil, fmt.Errorf("%w; choose another address with %s", err, flag)
 	}
-	a := &address{listener: listener, bound: listener.Addr().(*net.TCPAddr), secure: secure != nil}
+	a := &address{listener: socket.Listener(listener), bound: listener.Addr().(*net.TCPAddr), secure: secure != nil}
 	if a.secure {
-		a.listener = tls.NewListener(listener, secure)
+		a.listener = tls.NewListener(a.listener, secure)
 	}
 	a.server = &http.Server{
 		ReadHeaderTimeout: min(maxHeaderTime, settings.ClientTimeout),
 		IdleTimeout:       idleTimeout,
 		MaxHeaderBytes:    maxHeaderBytes,
+		ConnContext:       socket.ConnContext,
 		ErrorLog:          log.New(&serverLog{logger, rate.Sometimes{First: 3, Interval: time.Minute}}, "", 0),
 	}
 	return a, nil

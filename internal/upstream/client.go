@@ -19,6 +19,8 @@ import (
 	"net/url"
 	"sync/atomic"
 	"time"
+
+	"waitscope/internal/socket"
 )
 
 const (
@@ -74,15 +76,16 @@ func (c *Client) Connect(ctx context.Context) (*Conn, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
-	socket, err := new(net.Dialer).DialContext(ctx, "tcp", c.address)
+	dialed, err := new(net.Dialer).DialContext(ctx, "tcp", c.address)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}
-	conn := &Conn{client: c, socket: socket.(*net.TCPConn), stream: socket, fresh: true}
+	conn := &Conn{client: c, socket: dialed.(*net.TCPConn), fresh: true}
+	conn.stream = socket.Wrap(conn.socket)
 	if c.tls != nil {
-		secure := tls.Client(socket, c.tls)
+		secure := tls.Client(conn.stream, c.tls)
 		if err := secure.HandshakeContext(ctx); err != nil {
-			socket.Close()
+			dialed.Close()
 			return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
 		}
 		conn.stream = secure

@@ -1,0 +1,129 @@
+package socket
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"testing"
+	"time"
+)
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func pair(t *testing.T) (near, far net.Conn) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	check(t, err)
+	defer listener.Close()
+	dialed, err := net.Dial("tcp", listener.Addr().String())
+	check(t, err)
+	far, err = Listener(listener).Accept()
+	check(t, err)
+	t.Cleanup(func() { dialed.Close(); far.Close() })
+	check(t, dialed.(*net.TCPConn).SetWriteBuffer(1<<16)) // so that writes wait, and are cut short
+	return Wrap(dialed.(*net.TCPConn)), far
+}
+
+func TestBytesArriveWholeInPiecesOfAnySize(t *testing.T) {
+	near, far := pair(t)
+	sent := make([]byte, 4<<20)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(sent)
+	go func() {
+		defer near.Close()
+		sizes := rand.New(rand.NewPCG(1, 2))
+		for rest := sent; len(rest) > 0; {
+			size := min(len(rest), sizes.IntN(2*maxSmall))
+			if n, err := near.Write(rest[:size]); n != size || err != nil {
+				t.Errorf("wrote %d of %d: %v", n, size, err)
+				return
+			}
+			rest = rest[size:]
+		}
+	}()
+	var got bytes.Buffer
+	_, err := io.CopyBuffer(struct{ io.Writer }{&got}, struct{ io.Reader }{far}, make([]byte, 700))
+	if check(t, err); !bytes.Equal(got.Bytes(), sent) {
+		t.Errorf("got %d bytes that differ from the %d sent", got.Len(), len(sent))
+	}
+}
+
+func TestErrorsAreThoseOfPackageNet(t *testing.T) {
+	near, _ := pair(t)
+	expect := func(op string, want, err error) {
+		t.Helper()
+		if failed, ok := errors.AsType[*net.OpError](err); !ok || failed.Op != op || !errors.Is(err, want) {
+			t.Errorf("%s: got %v, want %v", op, err, want)
+		}
+	}
+	check(t, near.SetDeadline(time.Now().Add(20*time.Millisecond)))
+	var err error
+	for err == nil {
+		_, err = near.Write(make([]byte, 1000))
+	}
+	expect("write", os.ErrDeadlineExceeded, err)
+	_, err = near.Read(make([]byte, 1))
+	expect("read", os.ErrDeadlineExceeded, err)
+
+	check(t, near.SetDeadline(time.Time{}))
+	time.AfterFunc(10*time.Millisecond, func() { near.Close() })
+	_, err = near.Read(make([]byte, 1))
+	expect("read", net.ErrClosed, err)
+}
+
+func TestChunksMixWithThoseOfNetHTTP(t *testing.T) {
+	pieces := [][]byte{[]byte("a"), nil, bytes.Repeat([]byte("b"), maxSmall-7), bytes.Repeat([]byte("c"), maxSmall), []byte("d")}
+	whole := bytes.Join(pieces, nil)
+	direct := make(chan int, 1)
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/sized" {
+			w.Header().Set("Content-Length", fmt.Sprint(len(whole)))
+		}
+		w.(http.Flusher).Flush()
+		chunks, count := ChunksOf(r, http.StatusOK, w.Header()), 0
+		for _, piece := range pieces {
+			if chunks.Takes(piece) && chunks.Write(piece) == nil {
+				count++
+				continue
+			}
+			w.Write(piece)
+			w.(http.Flusher).Flush()
+		}
+		direct <- count
+	}))
+	server.Config.ConnContext = ConnContext
+	server.Start()
+	defer server.Close()
+	conn, err := net.Dial("tcp", server.Listener.Addr().String())
+	check(t, err)
+	defer conn.Close()
+	replies := bufio.NewReader(conn)
+
+	// On one connection, so that a stray byte would spoil the next reply.
+	for _, c := range []struct {
+		method, rest string
+		body         []byte
+		direct       int
+	}{
+		{"GET", "/ HTTP/1.1", whole, 3}, {"HEAD", "/ HTTP/1.1", nil, 0}, {"GET", "/sized HTTP/1.1", whole, 0}, {"GET", "/ HTTP/1.0", whole, 0},
+	} {
+		fmt.Fprintf(conn, "%s %s\r\nHost: a\r\n\r\n", c.method, c.rest)
+		reply, err := http.ReadResponse(replies, &http.Request{Method: c.method})
+		check(t, err)
+		body, err := io.ReadAll(reply.Body)
+		reply.Body.Close()
+		if count := <-direct; err != nil || !bytes.Equal(body, c.body) || count != c.direct {
+			t.Errorf("%s %s: %d bytes, %d direct chunks, %v", c.method, c.rest, len(body), count, err)
+		}
+	}
+}

@@ -1,0 +1,98 @@
+package socket
+
+import (
+	"errors"
+	"io"
+	"net"
+	"sync"
+	"syscall"
+)
+
+// Wrap returns a connection that behaves as tcp does, deadlines included.
+//
+// Go announces each system call to its scheduler in case it blocks, and between tokens that wakes
+// the runtime's monitor thread each time. A call on one of Go's sockets never blocks, so small ones
+// are made here unannounced. Waiting is still left to Go's poller.
+func Wrap(tcp *net.TCPConn) net.Conn {
+	raw, err := tcp.SyscallConn()
+	if err != nil {
+		return tcp
+	}
+	c := &conn{TCPConn: tcp, raw: raw}
+	c.read.prepare(read)
+	c.write.prepare(write)
+	return c
+}
+
+type conn struct {
+	*net.TCPConn
+	raw         syscall.RawConn
+	read, write call
+}
+
+// call keeps one direction's arguments and results, so that a call allocates nothing.
+type call struct {
+	mu     sync.Mutex
+	try    func(fd uintptr) (done bool)
+	buffer []byte
+	n      int
+	err    error
+}
+
+func (c *call) prepare(transfer func(fd int, p []byte) (int, error)) {
+	c.try = func(fd uintptr) bool {
+		for {
+			c.n, c.err = transfer(int(fd), c.buffer)
+			if errno, _ := c.err.(syscall.Errno); errno != syscall.EINTR { //nolint:errorlint // never wrapped
+				return errno != syscall.EAGAIN
+			}
+		}
+	}
+}
+
+// do makes the call once the socket is ready for it.
+func (c *call) do(whenReady func(func(uintptr) bool) error, p []byte) (int, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.buffer = p
+	err := whenReady(c.try)
+	c.buffer = nil
+	if err != nil {
+		return 0, errors.Unwrap(err) // from an OpError that names a raw call
+	}
+	return c.n, c.err
+}
+
+func (c *conn) Read(p []byte) (int, error) {
+	if len(p) == 0 || len(p) > maxSmall {
+		return c.TCPConn.Read(p)
+	}
+	n, err := c.read.do(c.raw.Read, p)
+	switch {
+	case err != nil:
+		return 0, c.failed("read", err)
+	case n == 0:
+		return 0, io.EOF
+	}
+	return n, nil
+}
+
+func (c *conn) Write(p []byte) (int, error) {
+	if len(p) == 0 || len(p) > maxSmall {
+		return c.TCPConn.Write(p)
+	}
+	n, err := c.write.do(c.raw.Write, p)
+	if err != nil {
+		return 0, c.failed("write", err)
+	}
+	if n == len(p) {
+		return n, nil
+	}
+	more, err := c.TCPConn.Write(p[n:])
+	return n + more, err
+}
+
+// failed shapes an error as package net does, since net/http looks at it.
+func (c *conn) failed(op string, err error) error {
+	return &net.OpError{Op: op, Net: "tcp", Source: c.LocalAddr(), Addr: c.RemoteAddr(), Err: err}
+}

@@ -1,0 +1,8 @@
+//go:build !linux
+
+package socket
+
+import "net"
+
+// Wrap returns the connection itself, since only Linux has raw system calls that are stable.
+func Wrap(tcp *net.TCPConn) net.Conn { return tcp }
