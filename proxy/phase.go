@@ -27,7 +27,7 @@ type Interval struct {
 // Timeline lays the known phases end to end from the arrival.
 func (r *Record) Timeline() []Interval {
 	estimated := r.QueueSource == SourceEstimated
-	var timeline []Interval
+	timeline := make([]Interval, 0, 6) // the usual most
 	at := r.Time
 	add := func(phase Phase, ms *float64, estimated bool) {
 		if ms == nil {

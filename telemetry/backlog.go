@@ -1,8 +1,15 @@
 package telemetry
 
-import "sync/atomic"
+import (
+	"sync/atomic"
+	"time"
+)
 
-const maxBacklog = 8192
+const (
+	maxBacklog = 8192
+	// Waking for each Record would take a processor just as its client sends the next request.
+	gatherTime = 20 * time.Millisecond
+)
 
 // backlog holds the Records whose spans and logs are still to be made, so that a request neither
 // does that work nor waits for a collector.
@@ -16,15 +23,16 @@ func newBacklog(write func(finished)) *backlog {
 	b := &backlog{records: make(chan finished, maxBacklog), stop: make(chan struct{}), done: make(chan struct{})}
 	go func() {
 		defer close(b.done)
-		for {
+		for stopped := false; !stopped; {
 			select {
 			case r := <-b.records:
+				time.Sleep(gatherTime)
 				write(r)
 			case <-b.stop:
-				for range len(b.records) {
-					write(<-b.records)
-				}
-				return
+				stopped = true
+			}
+			for range len(b.records) {
+				write(<-b.records)
 			}
 		}
 	}()
