@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
 	"os"
@@ -49,6 +50,12 @@ func (a *app) completeConfig(settings *config.Config) error {
 
 func (a *app) flagGiven(name string) bool {
 	return slices.ContainsFunc(a.parsed.Path, func(step *kong.Path) bool { return step.Flag != nil && step.Flag.Name == name })
+}
+
+func (a *app) printJSON(value any) error {
+	encoder := json.NewEncoder(a.stdout)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(value)
 }
 
 func isTerminal(w io.Writer) bool {

@@ -1,14 +1,10 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -52,29 +48,17 @@ func (*benchCommand) Help() string {
 
 Examples:
 
-    waitscope bench --base http://127.0.0.1:8080
-    waitscope bench --clients 1,2,4,8 --slo-ttft 2s --html sweep.html
-    waitscope bench --rate 0.5 --count 100
-    waitscope bench --clients 2 --save before.json
-    waitscope bench --clients 2 --compare before.json`
+	waitscope bench --base http://127.0.0.1:8080
+	waitscope bench --clients 1,2,4,8 --slo-ttft 2s --html sweep.html
+	waitscope bench --rate 0.5 --count 100
+	waitscope bench --clients 2 --save before.json
+	waitscope bench --clients 2 --compare before.json`
 }
-
-const (
-	benchExitRegression  = 3
-	benchExitInterrupted = 130
-)
-
-type benchExit struct {
-	error
-	status int
-}
-
-func (e benchExit) ExitCode() int { return e.status }
 
 func (c *benchCommand) Run(ctx context.Context, app *app) error {
 	options, err := c.options()
 	if err != nil {
-		return benchExit{err, exitUsage}
+		return exitError{err, exitUsage}
 	}
 	baseline, err := c.checkFiles(&options.Workload)
 	if err != nil {
@@ -85,7 +69,7 @@ func (c *benchCommand) Run(ctx context.Context, app *app) error {
 	result, err := bench.Run(ctx, options)
 	progress.clear()
 	if err != nil && ctx.Err() != nil {
-		return benchExit{errors.New("interrupted before any request was sent"), benchExitInterrupted}
+		return exitError{errors.New("interrupted before any request was sent"), exitInterrupted}
 	} else if err != nil {
 		return err
 	}
@@ -96,7 +80,7 @@ func (c *benchCommand) Run(ctx context.Context, app *app) error {
 	if c.JSON {
 		write = result.WriteJSON
 	}
-	for _, err := range []error{write(app.stdout), c.write(app, c.HTML, result.WriteHTML)} {
+	for _, err := range []error{write(app.stdout), app.writeFile(c.HTML, result.WriteHTML)} {
 		if err != nil {
 			return err
 		}
@@ -157,31 +141,6 @@ func (c *benchCommand) readPrompts() ([]bench.Prompt, error) {
 	return bench.ParsePrompts(text)
 }
 
-// checkFiles finds, before a long run, whatever would lose its result. It returns the baseline, if any.
-func (c *benchCommand) checkFiles(workload *bench.Workload) (*bench.Result, error) {
-	if benchSameFile(c.HTML, c.Save) || benchSameFile(c.HTML, c.Compare) || benchSameFile(c.HTML, c.Prompts) {
-		return nil, errors.New("--html needs a file of its own")
-	}
-	for _, path := range []string{c.Save, c.HTML} {
-		if err := benchCheckWritable(path); err != nil {
-			return nil, err
-		}
-	}
-	if c.Save != "" {
-		if err := bench.CheckReplaceable(c.Save); err != nil {
-			return nil, fmt.Errorf("--save: %w", err)
-		}
-	}
-	if c.Compare == "" {
-		return nil, nil
-	}
-	baseline, err := bench.OpenBaseline(c.Compare)
-	if err != nil {
-		return nil, fmt.Errorf("--compare: %w", err)
-	}
-	return baseline, workload.Comparable(baseline)
-}
-
 // conclude saves the baseline, unless that would put a bad one in place of a good one.
 func (c *benchCommand) conclude(app *app, result *bench.Result) error {
 	var verdict error
@@ -193,64 +152,19 @@ func (c *benchCommand) conclude(app *app, result *bench.Result) error {
 	}
 	switch ok, failed := result.Requests(); {
 	case result.Interrupted:
-		verdict = benchExit{errors.New("interrupted"), benchExitInterrupted}
+		verdict = exitError{errors.New("interrupted"), exitInterrupted}
 	case ok == 0:
 		verdict = fmt.Errorf("all %d requests failed", failed)
 	case result.Comparison != nil && result.Comparison.Regression:
-		verdict = benchExit{errors.New("a regression against " + c.Compare), benchExitRegression}
-		keep = !benchSameFile(c.Save, c.Compare)
+		verdict = exitError{errors.New("a regression against " + c.Compare), exitRegression}
+		keep = !sameFile(c.Save, c.Compare)
 	default:
 		keep = true
 	}
 	if !keep && c.Save != "" {
 		fmt.Fprintf(app.stderr, "not saved: %s\n", plain.Text(c.Save))
-	} else if err := c.write(app, c.Save, result.WriteBaseline); err != nil {
+	} else if err := app.writeFile(c.Save, result.WriteBaseline); err != nil {
 		return err
 	}
 	return verdict
-}
-
-// write replaces a file whole or not at all. An empty path means that none was asked for.
-func (*benchCommand) write(app *app, path string, write func(io.Writer) error) error {
-	if path == "" {
-		return nil
-	}
-	var content bytes.Buffer
-	if err := write(&content); err != nil {
-		return err
-	}
-	draft := benchDraft(path)
-	defer os.Remove(draft)
-	if err := os.WriteFile(draft, content.Bytes(), 0o644); err != nil {
-		return err
-	}
-	if err := os.Rename(draft, path); err != nil {
-		return err
-	}
-	fmt.Fprintf(app.stderr, "wrote %s\n", plain.Text(path))
-	return nil
-}
-
-func benchDraft(path string) string { return fmt.Sprintf("%s.%d.tmp", path, os.Getpid()) }
-
-func benchCheckWritable(path string) error {
-	if path == "" {
-		return nil
-	}
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return fmt.Errorf("cannot write %s: it is not an ordinary file", path)
-	}
-	if err := os.WriteFile(benchDraft(path), nil, 0o600); err != nil {
-		return fmt.Errorf("cannot write %s: %w", path, errors.Unwrap(err))
-	}
-	return os.Remove(benchDraft(path))
-}
-
-func benchSameFile(a, b string) bool {
-	if a == "" || b == "" {
-		return false
-	}
-	first, _ := os.Stat(a)
-	second, _ := os.Stat(b)
-	return filepath.Clean(a) == filepath.Clean(b) || os.SameFile(first, second)
 }

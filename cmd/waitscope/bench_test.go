@@ -126,7 +126,7 @@ func TestBenchInterruptReportsWhatFinishedAndSavesNothing(t *testing.T) {
 		return number == 4
 	})
 	dir := t.TempDir()
-	result, _ := benchJSON(ctx, t, benchExitInterrupted, base, "--save", filepath.Join(dir, "saved"))
+	result, _ := benchJSON(ctx, t, exitInterrupted, base, "--save", filepath.Join(dir, "saved"))
 	if l := result.Levels[0]; !result.Interrupted || l.OK != 2 || l.Unfinished != 1 || l.Failed != 0 || *l.ServerTokens != 8 {
 		t.Errorf("%+v", l)
 	}
@@ -159,7 +159,7 @@ func TestBenchRegressionFailsAndKeepsTheBaseline(t *testing.T) {
 	base := benchServer(t, sim.Options{TokenInterval: time.Millisecond}, nil)
 	stdout, stderr, status := benchText(t.Context(), base, "--count=1", "--compare", path, "--save", path)
 	after, _ := os.ReadFile(path)
-	if status != benchExitRegression || !strings.Contains(stdout, "slots was 9, and is now 1") || string(after) != baseline {
+	if status != exitRegression || !strings.Contains(stdout, "slots was 9, and is now 1") || string(after) != baseline {
 		t.Errorf("status %d\n%s%s%s", status, stdout, stderr, after)
 	}
 }

@@ -19,8 +19,8 @@ func (*demoCommand) Help() string {
 
 Examples:
 
-    waitscope demo
-    waitscope demo --gate --duration 30s`
+	waitscope demo
+	waitscope demo --gate --duration 30s`
 }
 
 func (c *demoCommand) Run(ctx context.Context, app *app) error {

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 
 	"waitscope/internal/config"
 	"waitscope/internal/doctor"
@@ -33,7 +32,5 @@ func (c *doctorCommand) Run(ctx context.Context, app *app) error {
 	if !c.JSON {
 		return cmp.Or(findings.Print(app.stdout), findings.Err())
 	}
-	encoder := json.NewEncoder(app.stdout)
-	encoder.SetIndent("", "  ")
-	return cmp.Or(encoder.Encode(map[string]doctor.Findings{"checks": findings}), findings.Err())
+	return cmp.Or(app.printJSON(map[string]doctor.Findings{"checks": findings}), findings.Err())
 }

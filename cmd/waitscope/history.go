@@ -44,18 +44,18 @@ func (*historyCommand) Help() string {
 
 Examples:
 
-    waitscope history --at 15:10 --slowest
-    waitscope history --since 2d --key alice --min-ttft 5s
-    waitscope history --since yesterday --until yesterday --csv > requests.csv
-    waitscope history ID`
+	waitscope history --at 15:10 --slowest
+	waitscope history --since 2d --key alice --min-ttft 5s
+	waitscope history --since yesterday --until yesterday --csv > requests.csv
+	waitscope history ID`
 }
 
 func (c *historyCommand) Run(ctx context.Context, app *app) error {
 	filter, err := c.filter(time.Now())
 	if err != nil {
-		return historyUsageError{err}
+		return exitError{err, exitUsage}
 	}
-	store, err := historyOpen(app)
+	store, err := openHistory(app)
 	if err != nil {
 		return err
 	}
@@ -84,17 +84,17 @@ func (c *historyCommand) filter(now time.Time) (f history.Filter, err error) {
 	if c.Limit != nil && *c.Limit < 0 {
 		return f, errors.New("--limit: give a count, or 0 for all")
 	}
-	if f.MinWait, err = historyLength("--min-ttft", c.MinTTFT); err != nil {
+	if f.MinWait, err = parseLength("--min-ttft", c.MinTTFT); err != nil {
 		return f, err
 	}
-	if f.MinE2E, err = historyLength("--min-e2e", c.MinE2E); err != nil {
+	if f.MinE2E, err = parseLength("--min-e2e", c.MinE2E); err != nil {
 		return f, err
 	}
 	f.Range, err = c.Range.resolve(now, 0)
 	return f, err
 }
 
-func historyLength(flag, text string) (time.Duration, error) {
+func parseLength(flag, text string) (time.Duration, error) {
 	if text == "" {
 		return 0, nil
 	}
@@ -144,7 +144,7 @@ func (c *historyCommand) list(ctx context.Context, app *app, store *history.Stor
 		switch filter.Cursor = page.Next; {
 		case listed == 0:
 			fmt.Fprintln(app.stderr, "No request matches.")
-			return historyExplainEmpty(ctx, app, store)
+			return explainEmptyRange(ctx, app, store)
 		case page.Next == "":
 			return nil
 		case listed == historyMaxSlowest && c.Slowest:
@@ -162,7 +162,7 @@ func (c *historyCommand) show(ctx context.Context, app *app, store *history.Stor
 	if err != nil {
 		return err
 	}
-	record, err := historyFind(ctx, store, unfinished, id)
+	record, err := findRecord(ctx, store, unfinished, id)
 	if err != nil {
 		return err
 	}
@@ -176,7 +176,7 @@ func (c *historyCommand) show(ctx context.Context, app *app, store *history.Stor
 	return report.WriteRequest(app.stdout, &record, behind)
 }
 
-func historyFind(ctx context.Context, store *history.Store, unfinished []proxy.Record, id string) (proxy.Record, error) {
+func findRecord(ctx context.Context, store *history.Store, unfinished []proxy.Record, id string) (proxy.Record, error) {
 	for _, spelling := range slices.Compact([]string{strings.ToLower(id), id, strings.ToUpper(id)}) {
 		if record, err := store.Get(ctx, spelling); !errors.Is(err, history.ErrNotFound) {
 			return record, err

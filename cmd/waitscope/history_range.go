@@ -22,7 +22,7 @@ type historyRange struct {
 // resolve gives a range without --since the usual length, if that is not zero.
 func (f *historyRange) resolve(now time.Time, usual time.Duration) (r history.Range, err error) {
 	if f.At != "" {
-		return historyAround(f.At, now)
+		return rangeAround(f.At, now)
 	}
 	var since when.Moment
 	if f.Since != "" && !strings.EqualFold(strings.TrimSpace(f.Since), "all") {
@@ -47,7 +47,7 @@ func (f *historyRange) resolve(now time.Time, usual time.Duration) (r history.Ra
 	return r, nil
 }
 
-func historyAround(text string, now time.Time) (history.Range, error) {
+func rangeAround(text string, now time.Time) (history.Range, error) {
 	const margin = 5 * time.Minute
 	at, err := when.Parse(text, now)
 	switch {
@@ -59,12 +59,7 @@ func historyAround(text string, now time.Time) (history.Range, error) {
 	return history.Range{From: at.Add(-margin), To: at.Add(margin)}, nil
 }
 
-// historyUsageError is a flag's value that makes no sense.
-type historyUsageError struct{ error }
-
-func (historyUsageError) ExitCode() int { return exitUsage }
-
-func historyOpen(app *app) (*history.Store, error) {
+func openHistory(app *app) (*history.Store, error) {
 	dir, err := app.dataDir()
 	if err != nil {
 		return nil, err
@@ -76,8 +71,8 @@ func historyOpen(app *app) (*history.Store, error) {
 	return store, err
 }
 
-// historyExplainEmpty says where the stored requests are, after a range that had none.
-func historyExplainEmpty(ctx context.Context, app *app, store *history.Store) error {
+// explainEmptyRange says where the stored requests are, after a range that had none.
+func explainEmptyRange(ctx context.Context, app *app, store *history.Store) error {
 	extent, err := store.Extent(ctx)
 	switch {
 	case err != nil:

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"fmt"
 	"strconv"
 	"text/tabwriter"
@@ -63,9 +62,7 @@ func (c *keysListCommand) Run(app *app) error {
 		return err
 	}
 	if c.JSON {
-		encoder := json.NewEncoder(app.stdout)
-		encoder.SetIndent("", "  ")
-		return encoder.Encode(map[string][]listedKey{"keys": listed})
+		return app.printJSON(map[string][]listedKey{"keys": listed})
 	}
 	if len(listed) == 0 {
 		fmt.Fprintln(app.stderr, "There are no keys. Make one with `waitscope keys new NAME`.")

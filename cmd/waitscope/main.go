@@ -37,9 +37,17 @@ type commandLine struct {
 }
 
 const (
-	exitFailure = 1
-	exitUsage   = 2
+	exitFailure     = 1
+	exitUsage       = 2
+	exitRegression  = 3
+	exitInterrupted = 130
 )
+
+// exitError is an error that chooses the exit status.
+type exitError struct {
+	error
+	status int
+}
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -75,8 +83,8 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		return 0
 	}
 	fmt.Fprintf(stderr, "waitscope: %s\n", plain.Text(err.Error()))
-	if coded, ok := errors.AsType[exitCoder](err); ok {
-		return coded.ExitCode()
+	if chosen, ok := errors.AsType[exitError](err); ok {
+		return chosen.status
 	}
 	return exitFailure
 }
@@ -90,10 +98,4 @@ func decodeDuration(ctx *kong.DecodeContext, target reflect.Value) error {
 	duration, err := config.ParseDuration(text)
 	target.SetInt(int64(duration))
 	return err
-}
-
-// exitCoder is an error that chooses the exit status.
-type exitCoder interface {
-	error
-	kong.ExitCoder
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"time"
 
 	"waitscope/internal/report"
@@ -18,18 +17,18 @@ func (*reportCommand) Help() string {
 
 Examples:
 
-    waitscope report
-    waitscope report --since 2d
-    waitscope report --at 15:10
-    waitscope report --since "yesterday 9am" --until 17:00 --json`
+	waitscope report
+	waitscope report --since 2d
+	waitscope report --at 15:10
+	waitscope report --since "yesterday 9am" --until 17:00 --json`
 }
 
 func (c *reportCommand) Run(ctx context.Context, app *app) error {
 	within, err := c.Range.resolve(time.Now(), time.Hour)
 	if err != nil {
-		return historyUsageError{err}
+		return exitError{err, exitUsage}
 	}
-	store, err := historyOpen(app)
+	store, err := openHistory(app)
 	if err != nil {
 		return err
 	}
@@ -43,14 +42,12 @@ func (c *reportCommand) Run(ctx context.Context, app *app) error {
 		return err
 	}
 	if c.JSON {
-		encoder := json.NewEncoder(app.stdout)
-		encoder.SetIndent("", "  ")
-		err = encoder.Encode(built)
+		err = app.printJSON(built)
 	} else {
 		err = built.WriteText(app.stdout)
 	}
 	if err != nil || built.Requests > 0 {
 		return err
 	}
-	return historyExplainEmpty(ctx, app, store)
+	return explainEmptyRange(ctx, app, store)
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"os"
 	"strings"
@@ -76,15 +75,13 @@ func (c *statusCommand) Run(ctx context.Context, app *app) error {
 		}
 	}
 	if failure == nil && c.Slots {
-		var note string
-		if note, failure = source.AddSlots(ctx, &reading); note != "" {
+		note, err := source.AddSlots(ctx, &reading)
+		if failure = err; note != "" {
 			fmt.Fprintln(app.stderr, note)
 		}
 	}
 	if !c.JSON {
 		return cmp.Or(reading.Print(app.stdout), failure)
 	}
-	encoder := json.NewEncoder(app.stdout)
-	encoder.SetIndent("", "  ")
-	return cmp.Or(encoder.Encode(reading.Summary), failure)
+	return cmp.Or(app.printJSON(reading.Summary), failure)
 }

@@ -5,17 +5,9 @@ import (
 	"math"
 	"strconv"
 	"strings"
+
+	"waitscope/internal/human"
 )
-
-// absent stands for a figure that is unknown.
-const absent = "-"
-
-func plural(count int, noun string) string {
-	if count == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", count, noun)
-}
 
 func showNumber(value float64) string {
 	if value >= 1000 || value == math.Trunc(value) {
@@ -26,20 +18,12 @@ func showNumber(value float64) string {
 
 func show[N int | int64 | float64](value *N) string {
 	if value == nil {
-		return absent
+		return human.Absent
 	}
 	return showNumber(float64(*value))
 }
 
 func showPercent(percent float64) string { return fmt.Sprintf("%+.0f%%", percent) }
-
-// about marks an estimate.
-func about(estimated bool, text string) string {
-	if estimated && text != absent {
-		return "~" + text
-	}
-	return text
-}
 
 func showList[N int | float64](values []N) string {
 	texts := make([]string, len(values))

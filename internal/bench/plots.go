@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"waitscope/internal/report"
+	"waitscope/internal/human"
 )
 
 // A plot's drawing area, in the units of its SVG.
@@ -164,8 +164,8 @@ func (r *Result) plots() []plot {
 		r.levelPlot("Output tokens a second", showNumber, showNumber,
 			series{"second", "server's counter", func(l Level) *float64 { return l.ServerTokensPerSecond }},
 			series{"first", "clients", func(l Level) *float64 { return l.TokensPerSecond }}),
-		r.levelPlot("Time to first token", timeTick, report.Duration, ttft...),
-		r.levelPlot("Reply time", timeTick, report.Duration, spread(func(l Level) *Percentiles { return l.Reply })...),
+		r.levelPlot("Time to first token", timeTick, human.Duration, ttft...),
+		r.levelPlot("Reply time", timeTick, human.Duration, spread(func(l Level) *Percentiles { return l.Reply })...),
 		r.phasePlot(),
 	}
 }
@@ -190,7 +190,7 @@ func (r *Result) phasePlot() plot {
 		top, from := plotTop+row*float64(i), 0.0
 		p.Labels = append(p.Labels, label{"end", level.Load.String(), plotLeft - 8, top + row/2 + 4})
 		for _, phase := range level.Phases {
-			tip := phaseName(phase.Phase) + ": " + about(phase.Estimated, report.Duration(phase.MeanMs))
+			tip := phaseName(phase.Phase) + ": " + human.About(phase.Estimated, human.Duration(phase.MeanMs))
 			p.Boxes = append(p.Boxes, box{phaseClass(phase), tip, x.at(from), top + row*0.2, x.at(from+phase.MeanMs) - x.at(from), row * 0.6})
 			from += phase.MeanMs
 		}
@@ -225,7 +225,7 @@ func timelinePlot(load Load, r *round) plot {
 			continue
 		}
 		for _, part := range request.timeline() {
-			tip := phaseName(part.Phase) + ": " + about(part.Estimated, report.Duration(milliseconds(part.End.Sub(part.Start))))
+			tip := phaseName(part.Phase) + ": " + human.About(part.Estimated, human.Duration(milliseconds(part.End.Sub(part.Start))))
 			bar(phaseClass(PhaseTime{Phase: part.Phase, Estimated: part.Estimated}), tip, part.Start, part.End)
 		}
 	}

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"waitscope/internal/report"
+	"waitscope/internal/human"
 	"waitscope/proxy"
 	"waitscope/scrape"
 )
@@ -34,7 +34,7 @@ const unknown = "unknown"
 
 // facts always lists the same names, in the same order.
 func (s Setup) facts() []fact {
-	count := func(n *int) string { return strings.Replace(show(n), absent, unknown, 1) }
+	count := func(n *int) string { return strings.Replace(show(n), human.Absent, unknown, 1) }
 	choose := func(yes bool, ifYes, ifNo string) string { return map[bool]string{true: ifYes, false: ifNo}[yes] }
 	return []fact{
 		{"server", choose(s.Server == scrape.KindAuto, unknown, string(s.Server))},
@@ -45,11 +45,11 @@ func (s Setup) facts() []fact {
 		{"context per slot", count(s.ContextPerSlot)},
 		{"load", s.loads()},
 		{"requests a round", showList(slices.Compact(slices.Clone(s.Counts)))},
-		{"prompts", choose(s.PromptsDigest == "", plural(s.PromptWords, "word"), "file "+s.PromptsDigest)},
-		{"output cap", plural(s.MaxTokens, "token")},
+		{"prompts", choose(s.PromptsDigest == "", human.Count(s.PromptWords, "word"), "file "+s.PromptsDigest)},
+		{"output cap", human.Count(s.MaxTokens, "token")},
 		{"prefix cache", choose(s.PrefixCache, "allowed", "avoided")},
 		{"seed", strconv.FormatUint(s.Seed, 10)},
-		{"warm-up", plural(s.Warmup, "request")},
+		{"warm-up", human.Count(s.Warmup, "request")},
 	}
 }
 
@@ -60,7 +60,7 @@ func (s Setup) loads() string {
 	case len(s.Rates) > 0:
 		return showList(s.Rates) + " req/s"
 	case len(s.Clients) == 1:
-		return plural(s.Clients[0], "client")
+		return human.Count(s.Clients[0], "client")
 	default:
 		return showList(s.Clients) + " clients"
 	}
@@ -78,9 +78,9 @@ func (r *Result) timeTable() table {
 	t := table{Title: "Times", Head: []string{"load", "ok", "failed", "TTFT p50", "p95", "max", "reply p50", "p95", "max", "per token"}}
 	spread := func(p *Percentiles) []string {
 		if p == nil {
-			return []string{absent, absent, absent}
+			return []string{human.Absent, human.Absent, human.Absent}
 		}
-		return []string{report.Duration(p.P50), report.Duration(p.P95), report.Duration(p.Max)}
+		return []string{human.Duration(p.P50), human.Duration(p.P95), human.Duration(p.Max)}
 	}
 	for _, l := range r.Levels {
 		counts := []string{l.Load.String(), strconv.Itoa(l.OK), strconv.Itoa(l.Failed)}
@@ -121,9 +121,9 @@ func (r *Result) phaseTable() table {
 		if l.OK == 0 {
 			continue
 		}
-		row := append([]string{l.Load.String()}, slices.Repeat([]string{absent}, len(phases))...)
+		row := append([]string{l.Load.String()}, slices.Repeat([]string{human.Absent}, len(phases))...)
 		for _, phase := range l.Phases {
-			row[1+slices.Index(phases, phase.Phase)] = about(phase.Estimated, report.Duration(phase.MeanMs))
+			row[1+slices.Index(phases, phase.Phase)] = human.About(phase.Estimated, human.Duration(phase.MeanMs))
 			if phase.Estimated {
 				t.note("~ rests on an estimated queue time.")
 			}
@@ -144,8 +144,8 @@ func (r *Result) tokenTable() table {
 			growth = "+" + growth
 		}
 		t.Rows = append(t.Rows, []string{
-			l.Load.String(), show(l.InputTokens), show(l.CachedTokens), about(l.TokensCounted, show(l.OutputTokens)),
-			about(l.TokensCounted, show(l.TokensPerSecond)), growth, show(l.ServerTokensPerSecond),
+			l.Load.String(), show(l.InputTokens), show(l.CachedTokens), human.About(l.TokensCounted, show(l.OutputTokens)),
+			human.About(l.TokensCounted, show(l.TokensPerSecond)), growth, show(l.ServerTokensPerSecond),
 		})
 		if l.TokensCounted {
 			t.note("~ counts stream events, since the replies gave no token count.")
@@ -168,18 +168,18 @@ func (r *Result) queueTable() table {
 	}}
 	gauge := func(g *Gauge) string {
 		if g == nil {
-			return absent
+			return human.Absent
 		}
 		return fmt.Sprintf("%.1f / %s", g.Mean, showNumber(g.Peak))
 	}
 	for _, l := range r.Levels {
-		gauges, waits := valueOf(l.Gauges), []string{absent, absent, absent, absent}
+		gauges, waits := valueOf(l.Gauges), []string{human.Absent, human.Absent, human.Absent, human.Absent}
 		if w := l.Waits; w != nil {
-			waits[0], waits[1] = about(w.Estimated, strconv.Itoa(w.Count)), about(w.Estimated, strconv.Itoa(w.Peak))
+			waits[0], waits[1] = human.About(w.Estimated, strconv.Itoa(w.Count)), human.About(w.Estimated, strconv.Itoa(w.Peak))
 			if w.Count > 0 {
-				waits[2], waits[3] = about(w.Estimated, report.Duration(w.LongestMs)), show(w.Seen)
+				waits[2], waits[3] = human.About(w.Estimated, human.Duration(w.LongestMs)), show(w.Seen)
 			}
-			t.note("A wait is over %s between being sent and the start of work on the prompt.", report.Duration(milliseconds(waitThreshold)))
+			t.note("A wait is over %s between being sent and the start of work on the prompt.", human.Duration(milliseconds(waitThreshold)))
 		} else if l.OK > 0 {
 			t.note("This server's replies do not tell queue from prefill, so its waits are unknown.")
 			if r.Setup.Server == scrape.KindOllama && r.Setup.Slots == nil {
@@ -200,10 +200,10 @@ func (c *Comparison) table() table {
 		label, value := "failed", func(percent float64) string { return showNumber(percent) + "%" }
 		if i := slices.IndexFunc(figures, func(f figure) bool { return f.name == change.Figure }); i >= 0 {
 			if label, value = figures[i].label, showNumber; figures[i].isTime {
-				value = report.Duration
+				value = human.Duration
 			}
 		}
-		percent, limits := absent, absent
+		percent, limits := human.Absent, human.Absent
 		if change.Percent != nil {
 			percent = showPercent(*change.Percent)
 		}

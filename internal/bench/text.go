@@ -8,8 +8,8 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"waitscope/internal/human"
 	"waitscope/internal/plain"
-	"waitscope/internal/report"
 )
 
 // WriteText writes the result as tables, and ends with its conclusions.
@@ -90,7 +90,7 @@ func (s *Sweep) conclusion() string {
 }
 
 func (s *SLO) conclusion(levels []Level) string {
-	target := fmt.Sprintf("a p95 TTFT of %s with no failure", report.Duration(s.TTFTMs))
+	target := fmt.Sprintf("a p95 TTFT of %s with no failure", human.Duration(s.TTFTMs))
 	if s.Most == nil {
 		return "No level meets " + target + "."
 	}
@@ -114,14 +114,14 @@ func (c *Comparison) conclusion() string {
 		}
 	}
 	if c.Regression {
-		return fmt.Sprintf("Regression: %s worse, beyond noise.", plural(count[Worse], "figure"))
+		return fmt.Sprintf("Regression: %s worse, beyond noise.", human.Count(count[Worse], "figure"))
 	}
 	text := "No regression shown."
 	if count[Better] > 0 {
-		text += fmt.Sprintf(" %s got better, beyond noise.", plural(count[Better], "figure"))
+		text += fmt.Sprintf(" %s got better, beyond noise.", human.Count(count[Better], "figure"))
 	}
 	if count[Unclear] > 0 {
-		text += fmt.Sprintf(" %s moved, but noise could explain it.", plural(count[Unclear], "figure"))
+		text += fmt.Sprintf(" %s moved, but noise could explain it.", human.Count(count[Unclear], "figure"))
 	}
 	if hidden > 2*c.Tolerance {
 		text += fmt.Sprintf(" Replies could be up to %.0f%% slower; more --rounds in both runs would narrow that.", hidden)

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"time"
+
+	"waitscope/internal/human"
 )
 
 const (
@@ -49,7 +51,7 @@ func (l Load) String() string {
 	if l.Rate > 0 {
 		return strconv.FormatFloat(l.Rate, 'f', -1, 64) + " req/s"
 	}
-	return plural(l.Clients, "client")
+	return human.Count(l.Clients, "client")
 }
 
 // Check says what is wrong with the workload, in the words of the command's flags.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"waitscope/internal/history"
+	"waitscope/internal/human"
 	"waitscope/internal/plain"
 	"waitscope/internal/report"
 	"waitscope/proxy"
@@ -99,7 +100,7 @@ func show(mark string, ms *float64) string {
 	if ms == nil {
 		return "-"
 	}
-	return mark + report.Duration(*ms)
+	return mark + human.Duration(*ms)
 }
 
 // conclude says what `waitscope report` finds in the demo's history.

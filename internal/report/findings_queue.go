@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"waitscope/internal/human"
 	"waitscope/proxy"
 )
 
@@ -51,18 +52,18 @@ func (b *builder) queueing() *Finding {
 		Figures: figures{"queue_share": queued, "waited_ms": q.waitedMs, "requests_waited": float64(all.waits), "longest_ms": ms(worst.amount)},
 	}
 	sums := fmt.Sprintf("%s queued for %s on average and %s at most, which was %s of all waiting",
-		counted(all.waits, "request"), Duration(q.waitedMs/float64(all.waits)), Duration(ms(worst.amount)), Percent(queued))
+		human.Count(all.waits, "request"), human.Duration(q.waitedMs/float64(all.waits)), human.Duration(ms(worst.amount)), human.Percent(queued))
 	switch explained := share(all.caused, q.waitedMs); {
 	case explained < 0.5 && b.Queue.Unknown == 0 && b.evidence.coldStarts == 0:
 		f.Kind, f.Figures["unexplained_share"] = KindBypass, 1-explained
 		f.Text = fmt.Sprintf("Most waiting was queueing, but not behind requests that passed this proxy: %s, and for %s of that none of ours held a slot.",
-			sums, Percent(1-explained))
+			sums, human.Percent(1-explained))
 		f.Advice = "Look for clients that reach the server directly, or for a machine too busy to run it."
 	case blame >= 0.6 && b.keysInUse() > 1:
 		f.Kind, f.Key, f.Figures["key_share"] = KindBehindOneKey, key, blame
 		f.Figures["own_share"] = share(top.waited, q.waitedMs)
 		f.Text = fmt.Sprintf("Most waiting was queueing behind %s: %s. It held the slots for %s of that time, and %s of it was spent by its own requests.",
-			keyName(key), sums, Percent(blame), Percent(f.Figures["own_share"]))
+			keyName(key), sums, human.Percent(blame), human.Percent(f.Figures["own_share"]))
 	default:
 		f.Kind = KindQueueing
 		f.Text = fmt.Sprintf("Most waiting was queueing for a slot: %s.", sums)
@@ -81,14 +82,14 @@ func (b *builder) starvation() *Finding {
 	blame := share(flood.own.caused-flood.own.causedItself, flood.othersMs)
 	victims := keyName(victim)
 	if others := len(flood.victims) - 1; others > 0 {
-		victims += " and " + counted(others, "other key")
+		victims += " and " + human.Count(others, "other key")
 	}
 	return &Finding{
 		Kind: KindStarvation, Key: key, Range: flood.worst.Range(), RequestID: b.queues.keys[victim].longest.id,
 		Text: fmt.Sprintf("A backlog from %s starved %s: it had %s in the server's queue, and held the slots for %s of the time that other keys waited. "+
 			"Behind it, %s from %s waited %s on average.",
-			keyName(key), victims, counted(flood.own.waits, "request"), Percent(blame),
-			counted(suffered.waits, "request"), keyName(victim), Duration(mean)),
+			keyName(key), victims, human.Count(flood.own.waits, "request"), human.Percent(blame),
+			human.Count(suffered.waits, "request"), keyName(victim), human.Duration(mean)),
 		Advice: "Run `waitscope serve` with `--max-concurrent auto`. The gate gives each free slot to the key that has had the least.",
 		Figures: figures{
 			"key_share": blame, "key_requests": float64(flood.own.waits), "victims": float64(len(flood.victims)),
@@ -114,16 +115,16 @@ func (b *builder) crowding() *Finding {
 	f := &Finding{
 		Kind: KindCrowding,
 		Text: fmt.Sprintf("TTFT rose with load: its median was %s with %s others in flight, and %s with %s. The server does not say how much of that was queueing.",
-			Duration(quiet.TTFT.P50), quiet.InFlight, Duration(crowded.TTFT.P50), crowded.InFlight),
+			human.Duration(quiet.TTFT.P50), quiet.InFlight, human.Duration(crowded.TTFT.P50), crowded.InFlight),
 		Figures: figures{"quiet_ttft_ms": quiet.TTFT.P50, "crowded_ttft_ms": crowded.TTFT.P50, "crowded_requests": float64(crowded.TTFT.Count)},
 	}
 	if q := b.queues; q.samplesWaiting > 0 {
-		f.Text += fmt.Sprintf(" Its gauge showed a queue in %d of %s, of up to %g.", q.samplesWaiting, counted(q.samples, "scrape"), q.scrapedPeak)
+		f.Text += fmt.Sprintf(" Its gauge showed a queue in %d of %s, of up to %g.", q.samplesWaiting, human.Count(q.samples, "scrape"), q.scrapedPeak)
 	}
 	top := slices.MaxFunc(b.Keys, func(x, y Usage) int { return cmp.Compare(x.SlotShare, y.SlotShare) })
 	if top.SlotShare >= 2.0/3 && !top.Rest && b.keysInUse() > 1 {
 		f.Key, f.Figures["key_share"] = top.Name, top.SlotShare
-		f.Text += fmt.Sprintf(" Of the time being served, %s went to %s.", Percent(top.SlotShare), keyName(top.Name))
+		f.Text += fmt.Sprintf(" Of the time being served, %s went to %s.", human.Percent(top.SlotShare), keyName(top.Name))
 		f.Advice = "Run `waitscope serve` with `--max-concurrent N`, where N is how many the server runs well at once. " +
 			"The gate shares those places fairly among keys, and measures the wait exactly."
 	}
@@ -137,7 +138,7 @@ func (b *builder) stillWaiting() *Finding {
 	}
 	return stuck.finding(KindStillWaiting, figures{},
 		fmt.Sprintf("There is no output yet for %s. The oldest, from %s, has waited %s so far.",
-			counted(stuck.count, "unfinished request"), keyName(stuck.worst.key), Duration(ms(stuck.worst.amount))), "")
+			human.Count(stuck.count, "unfinished request"), keyName(stuck.worst.key), human.Duration(ms(stuck.worst.amount))), "")
 }
 
 // unseen leaves the gate out: no scrape could see that.
@@ -149,7 +150,7 @@ func (b *builder) unseen() *Finding {
 	return &Finding{
 		Kind: KindUnseen, Range: longest.Range(),
 		Text: fmt.Sprintf("Scrapes of the server's own gauge missed %d of %s, the longest of which lasted %s.",
-			unseen, counted(all, "queue episode"), Duration(ms(longest.Length()))),
+			unseen, human.Count(all, "queue episode"), human.Duration(ms(longest.Length()))),
 		Advice:  "Alert on `waitscope.queue.time` or `waitscope.queue.depth.peak`, which come from events and not from samples.",
 		Figures: figures{"episodes": float64(all), "unseen": float64(unseen), "longest_ms": ms(longest.Length())},
 	}

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strconv"
 	"time"
+
+	"waitscope/internal/human"
 )
 
 // finding points at the worst of the incidents, and adds their figures to the given ones.
@@ -34,7 +36,7 @@ func (b *builder) gaveUp() *Finding {
 	key, whose := left.mostlyFrom()
 	f := left.finding(KindAbandoned, figures{"share": part, "median_ms": b.Abandoned.P50},
 		fmt.Sprintf("Clients gave up before their first token on %d of %s (%s), after a median of %s and at most %s.",
-			left.count, counted(b.Requests, "request"), whose, Duration(b.Abandoned.P50), Duration(b.Abandoned.Max)),
+			left.count, human.Count(b.Requests, "request"), whose, human.Duration(b.Abandoned.P50), human.Duration(b.Abandoned.Max)),
 		"These have no TTFT, so its percentiles look better than the service was.")
 	f.Key = key
 	return f
@@ -49,7 +51,7 @@ func (b *builder) failures() *Finding {
 	cause, count := errors.commonest()
 	return errors.finding(KindErrors, figures{"share": part},
 		fmt.Sprintf("%d of %s failed or timed out (%s), %d of them with %s.",
-			errors.count, counted(b.Requests, "request"), Percent(part), count, strconv.Quote(cause)),
+			errors.count, human.Count(b.Requests, "request"), human.Percent(part), count, strconv.Quote(cause)),
 		"`waitscope history --outcome error` lists the failures.")
 }
 
@@ -62,7 +64,7 @@ func (b *builder) refusals() *Finding {
 	cause, count := refused.commonest()
 	return refused.finding(KindRefusals, figures{"share": part},
 		fmt.Sprintf("The proxy refused %s that had a valid key, %d of them with %s.",
-			counted(refused.count, "request"), count, strconv.Quote(cmp.Or(cause, "rejected"))),
+			human.Count(refused.count, "request"), count, strconv.Quote(cmp.Or(cause, "rejected"))),
 		"`waitscope history --outcome rejected` lists them, and `waitscope keys list` shows each key's limits.")
 }
 
@@ -75,7 +77,7 @@ func (b *builder) retractions() *Finding {
 	}
 	f := &Finding{
 		Kind: KindRetractions, RequestID: e.retracted.worst.id, Range: e.retracted.worst.span.Range(),
-		Text:    fmt.Sprintf("The server's cache was full, and %s it put a running request back in its queue.", counted(count, "time")),
+		Text:    fmt.Sprintf("The server's cache was full, and %s it put a running request back in its queue.", human.Count(count, "time")),
 		Advice:  "Give the server more cache memory, or let fewer requests run at once with `--max-concurrent N`.",
 		Figures: figures{"count": float64(count)},
 	}
@@ -84,7 +86,7 @@ func (b *builder) retractions() *Finding {
 	}
 	if e.peakCacheUsage >= 0 {
 		f.Figures["peak_cache_usage"] = e.peakCacheUsage
-		f.Text += fmt.Sprintf(" Scrapes saw the cache up to %s full.", Percent(e.peakCacheUsage))
+		f.Text += fmt.Sprintf(" Scrapes saw the cache up to %s full.", human.Percent(e.peakCacheUsage))
 	}
 	return f
 }
@@ -98,10 +100,10 @@ func (b *builder) reloads() *Finding {
 	}
 	text := fmt.Sprintf("Model %s was loaded %d times", strconv.Quote(model), count)
 	if count < loads.count {
-		text += fmt.Sprintf(", and other models %s", counted(loads.count-count, "time"))
+		text += fmt.Sprintf(", and other models %s", human.Count(loads.count-count, "time"))
 	}
 	f := loads.finding(KindReloads, figures{"model_loads": float64(count), "cold_starts": float64(b.evidence.coldStarts)},
-		fmt.Sprintf("%s. That held up %s, for about %s a load.", text, counted(b.evidence.coldStarts, "request"), Duration(loads.mean())),
+		fmt.Sprintf("%s. That held up %s, for about %s a load.", text, human.Count(b.evidence.coldStarts, "request"), human.Duration(loads.mean())),
 		"Keep models loaded for longer (Ollama's OLLAMA_KEEP_ALIVE, llama.cpp's --sleep-idle-seconds), or use fewer than memory holds.")
 	f.Model = model
 	return f
@@ -114,14 +116,14 @@ func (b *builder) cacheMisses() *Finding {
 	if misses.count < 3 || misses.mean() < 100 || share(misses.count, e.longPrompts) < 0.5 && part < 0.25 {
 		return nil
 	}
-	took := "Reading one took " + Duration(misses.mean()) + " on average"
+	took := "Reading one took " + human.Duration(misses.mean()) + " on average"
 	if e.missesUpperBound {
 		took += ", queueing included"
 	}
 	key, whose := misses.mostlyFrom()
 	f := misses.finding(KindCacheMisses, figures{"long_prompts": float64(e.longPrompts), "share": part, "uncached_tokens": float64(e.missTokens)},
 		fmt.Sprintf("Long prompts missed the cache: %d of the %d with %d tokens or more found under a fifth of it cached (%s). %s, which was %s of all waiting.",
-			misses.count, e.longPrompts, longPrompt, whose, took, Percent(part)),
+			misses.count, e.longPrompts, longPrompt, whose, took, human.Percent(part)),
 		"Keep the start of a prompt the same from one request to the next, with what changes, such as the date, at its end.")
 	f.Key = key
 	return f
@@ -136,7 +138,7 @@ func (b *builder) longPrompts() *Finding {
 	key, whose := long.mostlyFrom()
 	f := long.finding(KindLongPrompts, figures{"share": part},
 		fmt.Sprintf("Most waiting (%s) was the server reading %d prompts of %d tokens or more (%s), for %s each on average. It does not say how much of them was cached.",
-			Percent(part), long.count, longPrompt, whose, Duration(long.mean())), "")
+			human.Percent(part), long.count, longPrompt, whose, human.Duration(long.mean())), "")
 	f.Key = key
 	return f
 }
@@ -149,7 +151,7 @@ func (b *builder) slowReaders() *Finding {
 	key, whose := slow.mostlyFrom()
 	f := slow.finding(KindSlowReader, figures{},
 		fmt.Sprintf("A slow reader held a slot: on %s (%s) the reply stood waiting for the client to read it, for %s in all and %s at most.",
-			counted(slow.count, "request"), whose, Duration(slow.ms), Duration(ms(slow.worst.amount))),
+			human.Count(slow.count, "request"), whose, human.Duration(slow.ms), human.Duration(ms(slow.worst.amount))),
 		"Have that client read its stream as it comes. `--client-timeout` ends one that stops reading.")
 	f.Key = key
 	return f

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"waitscope/internal/history"
+	"waitscope/internal/human"
 	"waitscope/internal/plain"
 	"waitscope/proxy"
 )
@@ -53,8 +54,8 @@ func ListTable(w io.Writer) Lister {
 		for i := range records {
 			r := &records[i]
 			row(Moment(r.Time), r.ID, name(r.Key), name(r.User), name(r.Model), outcome(r),
-				queued(r), optional(r.TTFTMs, Duration), Duration(r.E2EMs),
-				optional(r.InputTokens, number), about(r.TokensSource == proxy.SourceCounted, optional(r.OutputTokens, number)))
+				queued(r), optional(r.TTFTMs, human.Duration), human.Duration(r.E2EMs),
+				optional(r.InputTokens, number), human.About(r.TokensSource == proxy.SourceCounted, optional(r.OutputTokens, number)))
 		}
 		return p.flush()
 	}
@@ -73,11 +74,11 @@ func outcome(r *proxy.Record) string {
 // queued is the time at the gate and in the server's queue, which is a lower bound if only the first is known.
 func queued(r *proxy.Record) string {
 	d := history.DigestOf(r)
-	switch sum := Duration(ms(max(0, d.Gate) + max(0, d.Queue))); {
+	switch sum := human.Duration(ms(max(0, d.Gate) + max(0, d.Queue))); {
 	case d.Queue >= 0:
-		return about(d.Is(history.QueueEstimated), sum)
+		return human.About(d.Is(history.QueueEstimated), sum)
 	case d.Gate < 0:
-		return absent
+		return human.Absent
 	case d.QueueUnknown():
 		return sum + "+"
 	default:

@@ -55,14 +55,3 @@ func TestTableMarksWhatIsNotExact(t *testing.T) {
 	check(t, ListTable(&out)([]proxy.Record{*gated, *historytest.Abandoned("left", "a", "bob", start, 3e9)}))
 	mentions(t, strings.Join(strings.Fields(out.String()), " "), "ok 40 ms+ 207 ms 2.01 s 40 ~100", "abandoned ~3.00 s - 3.00 s - -")
 }
-
-func TestWords(t *testing.T) {
-	for ms, want := range map[float64]string{
-		0: "0.00 ms", 7.04: "7.0 ms", 9.97: "10 ms", 999.7: "1.00 s", 12345: "12.3 s", 119700: "2 min 0 s", 7199000: "2 h 0 min",
-	} {
-		same(t, "duration", Duration(ms), want)
-	}
-	for share, want := range map[float64]string{0: "0%", 0.001: "<1%", 0.5: "50%", 0.999: ">99%", 1: "100%"} {
-		same(t, "percent", Percent(share), want)
-	}
-}

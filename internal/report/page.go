@@ -8,11 +8,11 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"waitscope/internal/human"
 	"waitscope/internal/plain"
 )
 
 const (
-	absent    = "-"
 	pageWidth = 100
 	nameWidth = 40
 )
@@ -78,22 +78,14 @@ func name(text string) string {
 	if runes := []rune(text); len(runes) > nameWidth {
 		return string(runes[:nameWidth/2]) + "…" + string(runes[len(runes)-nameWidth/2+1:])
 	} else if text == "" {
-		return absent
+		return human.Absent
 	}
 	return text
 }
 
-// about marks a figure that is an estimate.
-func about(estimated bool, figure string) string {
-	if estimated && figure != absent {
-		return "~" + figure
-	}
-	return figure
-}
-
 func optional[T any](value *T, format func(T) string) string {
 	if value == nil {
-		return absent
+		return human.Absent
 	}
 	return format(*value)
 }

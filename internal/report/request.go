@@ -5,6 +5,7 @@ import (
 	"io"
 
 	"waitscope/internal/history"
+	"waitscope/internal/human"
 	"waitscope/proxy"
 )
 
@@ -21,11 +22,11 @@ func WriteRequest(w io.Writer, r *proxy.Record, behind history.Behind) error {
 		}
 	}
 	if timeline := r.Timeline(); len(timeline) > 0 {
-		p.heading("Where its %s went", Duration(r.E2EMs))
+		p.heading("Where its %s went", human.Duration(r.E2EMs))
 		for _, interval := range timeline {
 			spent := ms(interval.End.Sub(interval.Start))
 			part := share(spent, r.E2EMs)
-			p.row(string(interval.Phase), about(interval.Estimated, Duration(spent)), Percent(part), bar(part))
+			p.row(string(interval.Phase), human.About(interval.Estimated, human.Duration(spent)), human.Percent(part), bar(part))
 		}
 	}
 	if r.Operation != "" {
@@ -35,7 +36,7 @@ func WriteRequest(w io.Writer, r *proxy.Record, behind history.Behind) error {
 }
 
 func writeBehind(p *page, r *proxy.Record, behind history.Behind) {
-	wait := Duration(ms(behind.Wait.Span().Length()))
+	wait := human.Duration(ms(behind.Wait.Span().Length()))
 	switch d := history.DigestOf(r); {
 	case behind.Wait.From.IsZero() && d.QueueUnknown():
 		p.heading("Whether it queued in the server cannot be told.")
@@ -47,16 +48,16 @@ func writeBehind(p *page, r *proxy.Record, behind history.Behind) {
 		p.heading("No request through this proxy was ahead of it in the %s that it waited.", wait)
 		return
 	case behind.Uncertain:
-		p.heading("Its queue time is not known. In the %s before its output, it shared the server with %s", wait, counted(behind.Total, "request"))
+		p.heading("Its queue time is not known. In the %s before its output, it shared the server with %s", wait, human.Count(behind.Total, "request"))
 	default:
-		p.heading("It waited %s behind %s", wait, counted(behind.Total, "request"))
+		p.heading("It waited %s behind %s", wait, human.Count(behind.Total, "request"))
 	}
 	p.paragraph("", "Slots held by: "+holders(behind.Keys))
 	p.row("ARRIVED", "ID", "KEY", "USER", "OUTCOME", "HELD A SLOT MEANWHILE")
 	shown := behind.Requests[:min(len(behind.Requests), maxAheadRows)]
 	for i := range shown {
 		other := &shown[i].Record
-		p.row(other.Time.Local().Format("15:04:05.000"), other.ID, name(other.Key), name(other.User), outcome(other), Duration(shown[i].HeldMs))
+		p.row(other.Time.Local().Format("15:04:05.000"), other.ID, name(other.Key), name(other.User), outcome(other), human.Duration(shown[i].HeldMs))
 	}
 	if more := behind.Total - len(shown); more > 0 {
 		p.paragraph("", fmt.Sprintf("and %d more", more))

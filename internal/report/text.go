@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"waitscope/internal/history"
+	"waitscope/internal/human"
 	"waitscope/proxy"
 )
 
@@ -50,7 +51,7 @@ func (r *Report) writeSummary(p *page) {
 	if r.Unfinished > 0 {
 		parts = append(parts, fmt.Sprint(r.Unfinished, " unfinished"))
 	}
-	summary := strings.TrimSuffix(counted(r.Requests, "request")+": "+strings.Join(parts, ", "), ": ")
+	summary := strings.TrimSuffix(human.Count(r.Requests, "request")+": "+strings.Join(parts, ", "), ": ")
 	if n := r.Outcomes[proxy.OutcomeRejected]; n > 0 {
 		summary += fmt.Sprintf("; the proxy refused %d more", n)
 	}
@@ -59,9 +60,9 @@ func (r *Report) writeSummary(p *page) {
 
 func (t *Percentiles) cell(pick func(*Percentiles) float64) string {
 	if t == nil {
-		return absent
+		return human.Absent
 	}
-	return about(t.Approximate, Duration(pick(t)))
+	return human.About(t.Approximate, human.Duration(pick(t)))
 }
 
 func p50(t *Percentiles) float64 { return t.P50 }
@@ -73,9 +74,9 @@ func (r *Report) writeTimes(p *page) {
 	p.heading("Times (~ marks an estimate, and - what is not known)")
 	p.row("", "COUNT", "P50", "P90", "P95", "P99", "MAX")
 	row := func(label string, t *Percentiles) {
-		count, longest := 0, absent
+		count, longest := 0, human.Absent
 		if t != nil {
-			count, longest = t.Count, Duration(t.Max)
+			count, longest = t.Count, human.Duration(t.Max)
 		}
 		p.row(label, number(count), t.cell(p50), t.cell(p90), t.cell(p95), t.cell(p99), longest)
 	}
@@ -91,10 +92,10 @@ func (r *Report) writePhases(p *page) {
 	}
 	p.heading("Waiting before output, by phase")
 	for _, phase := range r.Phases {
-		p.row(string(phase.Phase), about(phase.Estimated, Duration(phase.Ms)), Percent(phase.Share), bar(phase.Share))
+		p.row(string(phase.Phase), human.About(phase.Estimated, human.Duration(phase.Ms)), human.Percent(phase.Share), bar(phase.Share))
 	}
 	if r.DecodeMs != nil {
-		p.paragraph("", "The output itself took "+Duration(*r.DecodeMs)+" more.")
+		p.paragraph("", "The output itself took "+human.Duration(*r.DecodeMs)+" more.")
 	}
 }
 
@@ -124,8 +125,8 @@ func writeUsage(p *page, kind string, rows []Usage) {
 			requests += fmt.Sprintf(" (+%d refused)", u.Refused)
 		}
 		p.row(label, requests, number(u.Errors), number(u.Abandoned),
-			about(u.TokensPartial, optional(u.InputTokens, number)), about(u.TokensPartial, optional(u.OutputTokens, number)),
-			Percent(u.SlotShare), u.TTFT.cell(p50), u.TTFT.cell(p95))
+			human.About(u.TokensPartial, optional(u.InputTokens, number)), human.About(u.TokensPartial, optional(u.OutputTokens, number)),
+			human.Percent(u.SlotShare), u.TTFT.cell(p50), u.TTFT.cell(p95))
 	}
 }
 
@@ -159,7 +160,7 @@ func (r *Report) writeQueue(p *page) {
 	}
 	p.row("START", "LENGTH", "PEAK", "WAITED", "SEEN BY A SCRAPE", "SLOTS HELD BY", instance("INSTANCE"))
 	for _, e := range q.Episodes {
-		length := about(e.Estimated, Duration(e.LengthMs))
+		length := human.About(e.Estimated, human.Duration(e.LengthMs))
 		if e.Ongoing {
 			length += " so far"
 		}
@@ -170,7 +171,7 @@ func (r *Report) writeQueue(p *page) {
 func (e *Episode) seen() string {
 	switch {
 	case e.SeenByScrape == nil:
-		return absent
+		return human.Absent
 	case *e.SeenByScrape:
 		return "yes"
 	case e.GateMs > e.WaitedMs/2:
@@ -178,15 +179,15 @@ func (e *Episode) seen() string {
 	case e.Scrapes == 0:
 		return "no, between scrapes"
 	}
-	return "no, in " + counted(e.Scrapes, "scrape")
+	return "no, in " + human.Count(e.Scrapes, "scrape")
 }
 
 func holders(keys []history.KeyTime) string {
 	var parts []string
 	for _, key := range keys[:min(len(keys), maxHolders)] {
-		parts = append(parts, name(cmp.Or(key.Key, "(no key)"))+" "+Percent(key.Share))
+		parts = append(parts, name(cmp.Or(key.Key, "(no key)"))+" "+human.Percent(key.Share))
 	}
-	return cmp.Or(strings.Join(parts, ", "), absent)
+	return cmp.Or(strings.Join(parts, ", "), human.Absent)
 }
 
 func (r *Report) writeFindings(p *page) {

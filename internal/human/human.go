@@ -1,12 +1,23 @@
-package report
+// Package human writes figures as people read them.
+package human
 
 import (
 	"fmt"
 	"math"
-	"strconv"
 )
 
-// Duration writes milliseconds as people read them.
+// Absent stands for a figure that is unknown.
+const Absent = "-"
+
+// About marks a figure that is an estimate.
+func About(estimated bool, figure string) string {
+	if estimated && figure != Absent {
+		return "~" + figure
+	}
+	return figure
+}
+
+// Duration takes milliseconds.
 func Duration(ms float64) string {
 	seconds := int64(math.Round(ms / 1000))
 	switch {
@@ -38,17 +49,10 @@ func Percent(share float64) string {
 	return fmt.Sprintf("%.0f%%", share*100)
 }
 
-// counted writes a number with a noun whose plural takes an s.
-func counted[N int | int64](n N, noun string) string {
+// Count writes a number with a noun whose plural takes an s.
+func Count[N int | int64](n N, noun string) string {
 	if n == 1 {
 		return "1 " + noun
 	}
 	return fmt.Sprintf("%d %ss", n, noun)
-}
-
-func keyName(key string) string {
-	if key == "" {
-		return "clients without a key"
-	}
-	return "key " + strconv.Quote(key)
 }
