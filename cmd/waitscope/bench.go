@@ -12,6 +12,7 @@ import (
 	"waitscope/internal/config"
 	"waitscope/internal/plain"
 	"waitscope/internal/scrapeconfig"
+	"waitscope/internal/textfile"
 )
 
 type benchCommand struct {
@@ -134,7 +135,7 @@ func (c *benchCommand) readPrompts() ([]bench.Prompt, error) {
 	if c.Prompts == "" {
 		return nil, nil
 	}
-	text, err := config.ReadText(c.Prompts)
+	text, err := textfile.Read(c.Prompts)
 	if err != nil {
 		return nil, err
 	}

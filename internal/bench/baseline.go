@@ -8,12 +8,12 @@ import (
 	"io"
 	"io/fs"
 
-	"waitscope/internal/config"
+	"waitscope/internal/textfile"
 )
 
 // OpenBaseline reads a file that WriteBaseline wrote, in this release or an earlier one.
 func OpenBaseline(path string) (*Result, error) {
-	text, err := config.ReadText(path)
+	text, err := textfile.Read(path)
 	if err != nil {
 		return nil, err
 	}
@@ -52,7 +52,7 @@ func (r *Result) sound() bool {
 
 // CheckReplaceable refuses a path that holds anything but a baseline which this release can read.
 func CheckReplaceable(path string) error {
-	text, err := config.ReadText(path)
+	text, err := textfile.Read(path)
 	if errors.Is(err, fs.ErrNotExist) || err == nil && len(bytes.TrimSpace(text)) == 0 {
 		return nil
 	}

@@ -14,6 +14,7 @@ import (
 
 	"waitscope/internal/access"
 	"waitscope/internal/keys"
+	"waitscope/internal/textfile"
 )
 
 // readFile returns the defaults with the file's values over them, and where each of those stands.
@@ -22,7 +23,7 @@ func readFile(path string) (Config, map[string]string, error) {
 	if path == "" {
 		return c, map[string]string{}, nil
 	}
-	text, err := ReadText(path)
+	text, err := textfile.Read(path)
 	if err != nil {
 		return c, nil, fmt.Errorf("config file: %w", err)
 	}

@@ -4,6 +4,8 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
+
+	"waitscope/internal/textfile"
 )
 
 // ClientTLS returns TLS settings that trust the certificates in caFile, or the system's if it is empty.
@@ -12,7 +14,7 @@ func ClientTLS(caFile string) (*tls.Config, error) {
 	if caFile == "" {
 		return settings, nil
 	}
-	pem, err := ReadText(caFile)
+	pem, err := textfile.Read(caFile)
 	if err != nil {
 		return nil, err
 	}
@@ -28,11 +30,11 @@ func (c *Config) ServerTLS() (*tls.Config, error) {
 	if c.TLSCert == "" {
 		return nil, nil
 	}
-	certificate, err := ReadText(c.TLSCert)
+	certificate, err := textfile.Read(c.TLSCert)
 	if err != nil {
 		return nil, fmt.Errorf("--tls-cert: %w", err)
 	}
-	key, err := ReadText(c.TLSKey)
+	key, err := textfile.Read(c.TLSKey)
 	if err != nil {
 		return nil, fmt.Errorf("--tls-key: %w", err)
 	}

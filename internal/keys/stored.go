@@ -6,13 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"syscall"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"waitscope/internal/datadir"
+	"waitscope/internal/textfile"
 )
 
 // formatVersion is that of both files. A later release reads this one.
@@ -23,16 +20,14 @@ var errBroken = errors.New("is broken")
 // readStored decodes a versioned JSON file. A misspelt limit must not pass for no limit, so unknown
 // fields are errors.
 func readStored(path string, into any) error {
-	content, err := os.ReadFile(path)
+	content, err := textfile.Read(path)
 	if errors.Is(err, syscall.ENOTDIR) { // there can be no such file
 		return fs.ErrNotExist
 	} else if err != nil {
 		return err
 	}
 	var head struct{ Version int }
-	if content, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), content); err == nil {
-		err = json.Unmarshal(content, &head)
-	}
+	err = json.Unmarshal(content, &head)
 	switch {
 	case err != nil:
 	case head.Version > formatVersion:
