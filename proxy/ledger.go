@@ -10,11 +10,7 @@ import (
 	"waitscope/internal/wait"
 )
 
-const (
-	// warmMargin covers a ServerState whose parts were read a little before it was made.
-	warmMargin = 2 * time.Second
-	maxWarm    = 1000
-)
+const maxWarm = 1000
 
 // ledger is what requests know of each other: which are open, and who is ahead in the server.
 type ledger struct {
@@ -192,7 +188,7 @@ func (l *ledger) setServer(state ServerState) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	before := l.server.Swap(view)
-	maps.DeleteFunc(l.warm, func(_ string, at time.Time) bool { return state.Time.Sub(at) > warmMargin })
+	maps.DeleteFunc(l.warm, func(_ string, at time.Time) bool { return at.Before(state.Time) })
 	if state.Running != nil && state.Waiting != nil && state.SampledAt.After(before.SampledAt) {
 		l.bypass.Scraped(*state.Running+*state.Waiting, l.forwarded)
 	}

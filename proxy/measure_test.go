@@ -150,15 +150,22 @@ func TestColdStart(t *testing.T) {
 		"loaded under an alias": {proxy.ServerState{Loaded: map[string]int{"tiny": 1}}, false},
 	} {
 		r := newRig(t, streams(token+ending))
-		c.state.Slots = 1
+		c.state.Slots, c.state.Time = 1, time.Now()
 		r.SetServer(c.state)
 		r.do(http.MethodPost, chatPath, streamBody)
 		if got := r.record(proxy.OutcomeOK, "", ""); got.ColdStart != c.cold || (got.QueueAndPrefillMs != nil) != c.cold {
 			t.Errorf("%s: %+v", name, got)
 		}
+		r.SetServer(c.state) // from before that answer
 		r.do(http.MethodPost, chatPath, streamBody)
 		if r.record(proxy.OutcomeOK, "", "").ColdStart {
 			t.Errorf("%s: the request after an answer was cold too", name)
+		}
+		c.state.Time = time.Now()
+		r.SetServer(c.state)
+		r.do(http.MethodPost, chatPath, streamBody)
+		if cold := r.record(proxy.OutcomeOK, "", "").ColdStart; cold != c.cold {
+			t.Errorf("%s: seen so again after an answer, cold is %t", name, cold)
 		}
 	}
 }

@@ -76,7 +76,7 @@ type Key interface {
 
 // ServerState is what is known of the server from outside the client path. The zero value is nothing.
 type ServerState struct {
-	Time   time.Time // when it was seen
+	Time   time.Time // when the server was asked; a model that has answered since is taken as loaded
 	Slots  int       // where they are fixed and first come, first served; for each model, if Loaded is set
 	Asleep bool
 	// Loaded is nil unless the server loads models on demand. It maps the names of the loaded ones

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"time"
 
 	"waitscope/internal/fetch"
 )
@@ -61,6 +62,7 @@ type facts struct {
 	reply      *fetch.Reply // the one that says whether the server is up
 	recognised bool         // it is of the probe's kind
 	signature  string       // more that changes when another server takes the address
+	askedAt    time.Time
 
 	build, model       string
 	contextSize, slots *int

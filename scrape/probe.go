@@ -20,8 +20,10 @@ func (t *target) probe(ctx context.Context) bool {
 		return false
 	}
 	defer release()
+	began := time.Now()
 	ask := &asker{ctx: ctx, client: t.client, replies: map[string]*fetch.Reply{}}
 	of, found := t.identify(ask)
+	found.askedAt = began
 	flowing := t.flowing()
 	if ask.err != nil {
 		t.probeFailed(ask.err, flowing)

@@ -34,6 +34,8 @@ type Snapshot struct {
 	// Models lists a server's models where it loads them on demand (Ollama, llama.cpp's router).
 	// It is nil for other servers, and not nil when such a server has none loaded.
 	Models []Model
+	// ProbedAt is when the probe behind Asleep and Models began, so they are no older than that.
+	ProbedAt time.Time
 
 	ScrapeUp       *bool     // whether the last attempt at the metrics page worked; nil if none is made
 	ScrapedAt      time.Time // when the reply behind Figures and Families arrived; zero if none did

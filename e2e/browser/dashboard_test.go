@@ -139,7 +139,7 @@ func TestPhoneAndDark(t *testing.T) {
 	p.do(chromedp.EmulateViewport(360, 740))
 	p.shows("#findings", "batch")
 	p.await(`document.documentElement.scrollWidth <= 360 && document.getElementById("wait-lane").getBoundingClientRect().right <= 360`)
-	p.require(`[...document.querySelectorAll(".tile, .card")].every(e => e.scrollWidth <= e.clientWidth)`)
+	p.await(`[...document.querySelectorAll(".tile, .card")].every(e => e.scrollWidth <= e.clientWidth)`)
 	p.click("#waterfall [data-id=alice-slow] a")
 	p.shows("#headline", "11.2 s")
 	p.require(`document.getElementById("main").inert && document.activeElement.id === "detail-title"`)

@@ -74,7 +74,7 @@ func startStream(t *testing.T, p *rig.Proxy, tokens int) openStream {
 	t.Cleanup(func() { response.Body.Close() })
 	lines := bufio.NewScanner(response.Body)
 	for lines.Scan() {
-		if gjson.Get(lines.Text(), "choices.0.delta.content").String() != "" {
+		if lastValue(lines.Text(), "choices.0.delta.content").String() != "" {
 			return openStream{response.Header.Get("X-Request-Id"), lines, leave}
 		}
 	}

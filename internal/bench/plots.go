@@ -126,7 +126,7 @@ func (r *Result) levelPlot(title string, tick, tip func(float64) string, all ...
 		}
 	}
 	for i, level := range r.Levels {
-		number, _, _ := strings.Cut(level.Load.String(), " ")
+		number, _, _ := strings.Cut(level.String(), " ")
 		p.Labels = append(p.Labels, label{"middle", number, x.at(float64(i) + 0.5), plotBottom + 18})
 		if r.Sweep != nil && r.Sweep.Knee != nil && *r.Sweep.Knee == level.Load {
 			p.line("mark", x.at(float64(i)+0.5), plotTop, x.at(float64(i)+0.5), plotBottom)
@@ -188,7 +188,7 @@ func (r *Result) phasePlot() plot {
 	x := p.timeAcross(most, bottom)
 	for i, level := range r.Levels {
 		top, from := plotTop+row*float64(i), 0.0
-		p.Labels = append(p.Labels, label{"end", level.Load.String(), plotLeft - 8, top + row/2 + 4})
+		p.Labels = append(p.Labels, label{"end", level.String(), plotLeft - 8, top + row/2 + 4})
 		for _, phase := range level.Phases {
 			tip := phaseName(phase.Phase) + ": " + human.About(phase.Estimated, human.Duration(phase.MeanMs))
 			p.Boxes = append(p.Boxes, box{phaseClass(phase), tip, x.at(from), top + row*0.2, x.at(from+phase.MeanMs) - x.at(from), row * 0.6})

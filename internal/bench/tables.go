@@ -83,7 +83,7 @@ func (r *Result) timeTable() table {
 		return []string{human.Duration(p.P50), human.Duration(p.P95), human.Duration(p.Max)}
 	}
 	for _, l := range r.Levels {
-		counts := []string{l.Load.String(), strconv.Itoa(l.OK), strconv.Itoa(l.Failed)}
+		counts := []string{l.String(), strconv.Itoa(l.OK), strconv.Itoa(l.Failed)}
 		t.Rows = append(t.Rows, slices.Concat(counts, spread(l.TTFT), spread(l.Reply), spread(l.TPOT)[:1]))
 		for _, cause := range slices.Sorted(maps.Keys(l.Failures)) {
 			t.note("%s: %d failed (%s), and no timing includes them.", l.Load, l.Failures[cause], cause)
@@ -121,7 +121,7 @@ func (r *Result) phaseTable() table {
 		if l.OK == 0 {
 			continue
 		}
-		row := append([]string{l.Load.String()}, slices.Repeat([]string{human.Absent}, len(phases))...)
+		row := append([]string{l.String()}, slices.Repeat([]string{human.Absent}, len(phases))...)
 		for _, phase := range l.Phases {
 			row[1+slices.Index(phases, phase.Phase)] = human.About(phase.Estimated, human.Duration(phase.MeanMs))
 			if phase.Estimated {
@@ -144,7 +144,7 @@ func (r *Result) tokenTable() table {
 			growth = "+" + growth
 		}
 		t.Rows = append(t.Rows, []string{
-			l.Load.String(), show(l.InputTokens), show(l.CachedTokens), human.About(l.TokensCounted, show(l.OutputTokens)),
+			l.String(), show(l.InputTokens), show(l.CachedTokens), human.About(l.TokensCounted, show(l.OutputTokens)),
 			human.About(l.TokensCounted, show(l.TokensPerSecond)), growth, show(l.ServerTokensPerSecond),
 		})
 		if l.TokensCounted {
@@ -186,7 +186,7 @@ func (r *Result) queueTable() table {
 				t.note("Give its OLLAMA_NUM_PARALLEL as --server-slots for an estimate.")
 			}
 		}
-		t.Rows = append(t.Rows, append([]string{l.Load.String(), strconv.Itoa(gauges.Samples), gauge(gauges.Running), gauge(gauges.Waiting)}, waits...))
+		t.Rows = append(t.Rows, append([]string{l.String(), strconv.Itoa(gauges.Samples), gauge(gauges.Running), gauge(gauges.Waiting)}, waits...))
 	}
 	return t
 }
@@ -210,7 +210,7 @@ func (c *Comparison) table() table {
 		if change.Range != nil {
 			limits = showPercent(change.Range[0]) + " to " + showPercent(change.Range[1])
 		}
-		t.Rows = append(t.Rows, []string{change.Load.String(), label, value(change.Before), value(change.After), percent, limits, string(change.Verdict)})
+		t.Rows = append(t.Rows, []string{change.String(), label, value(change.Before), value(change.After), percent, limits, string(change.Verdict)})
 	}
 	t.note("Worse and better mean that the whole range lies beyond the tolerance of %s%%.", showNumber(c.Tolerance))
 	return t

@@ -76,7 +76,7 @@ func (s *Service) dropped() map[string]int64 {
 // ServerState returns the part of a Snapshot that the proxy measures with.
 func ServerState(snapshot *scrape.Snapshot) proxy.ServerState {
 	state := proxy.ServerState{
-		Time: snapshot.Time, Slots: orZero(snapshot.Slots), Asleep: snapshot.Asleep, StatesUsage: snapshot.Kind == scrape.KindLlamaCpp,
+		Time: snapshot.ProbedAt, Slots: orZero(snapshot.Slots), Asleep: snapshot.Asleep, StatesUsage: snapshot.Kind == scrape.KindLlamaCpp,
 		Running: snapshot.Figures.Running, Waiting: snapshot.Figures.Waiting, SampledAt: snapshot.ScrapedAt,
 	}
 	if snapshot.Models != nil {
