@@ -36,9 +36,9 @@ func TestExistingProbesGoOnWorking(t *testing.T) {
 func TestConnectionsThatTheServerClosesCauseNoError(t *testing.T) {
 	server := rig.StartLlama(t, rig.ServerOptions{Slots: 2, Args: []string{"--threads-http", "32"}})
 	// A proxy for each pause, since each pause needs connections of its own.
-	pauses := []time.Duration{4900, 4990, 5000, 5010, 5050, 5500}
+	pausesMs := []int{4900, 4990, 5000, 5010, 5050, 5500}
 	var proxies []*rig.Proxy
-	for range pauses {
+	for range pausesMs {
 		proxies = append(proxies, inFront(t, server))
 	}
 	var done sync.WaitGroup
@@ -47,7 +47,7 @@ func TestConnectionsThatTheServerClosesCauseNoError(t *testing.T) {
 			client := openAIClient(p)
 			for range 2 {
 				streamChat(t, client, 2)
-				time.Sleep(pauses[i] * time.Millisecond)
+				time.Sleep(time.Duration(pausesMs[i]) * time.Millisecond)
 			}
 			streamChat(t, client, 2)
 		})
