@@ -32,16 +32,19 @@ type side struct {
 }
 
 func main() {
-	rounds := flag.Int("rounds", 6, "rounds of one window each way, 1 to 50")
-	window := flag.Duration("window", 10*time.Second, "how long the second key starts requests in a window, 1s to 1m")
-	capacity.ParseFlags(func() bool { return *rounds >= 1 && *rounds <= 50 && *window >= time.Second && *window <= time.Minute })
+	rounds := flag.Int("rounds", 16, "rounds of one window each way, 1 to 50")
+	window := flag.Duration("window", 5*time.Second, "how long the second key starts requests in a window, 1s to 1m")
+	spread := flag.Int("spread", 32, "replies are 64 `tokens` long, give or take this many, 0 to 63")
+	capacity.ParseFlags(func() bool {
+		return *rounds >= 1 && *rounds <= 50 && *window >= time.Second && *window <= time.Minute && *spread >= 0 && *spread < meanTokens
+	})
 	rig.Main(func(t rig.T) {
 		server := capacity.StartServer(t, capacity.Layers)
 		without, with := newSide(t, "no gate", server), newSide(t, "gate", server, "--max-concurrent", "auto")
 		order := []*side{without, with}
 		for round := range *rounds {
 			for _, s := range order {
-				rig.Must(t, s.measure(*window))
+				rig.Must(t, s.measure(*window, *spread))
 				awaitIdle(t, server)
 				t.Logf("round %d, %s: %.0f tokens/s", round+1, s.name, s.rates[round])
 			}

@@ -20,14 +20,14 @@ import (
 
 const (
 	outstanding = 32
-	replyTokens = 64
+	meanTokens  = 64
 	// The second key pauses for up to this long, so that it does not fall into step with the slots.
 	longestPause = 200 * time.Millisecond
 )
 
 // measure floods the server, and asks single questions for the window. Tokens are counted as they
 // arrive, from when the queue is full until the last question has been answered.
-func (s *side) measure(window time.Duration) error {
+func (s *side) measure(window time.Duration, spread int) error {
 	deadline, cancel := context.WithTimeout(context.Background(), window+rig.Patience)
 	defer cancel()
 	ctx, fail := context.WithCancelCause(deadline)
@@ -41,7 +41,7 @@ func (s *side) measure(window time.Duration) error {
 	for range outstanding {
 		flood.Go(func() {
 			for ctx.Err() == nil {
-				if _, err := ask(ctx, s.url, s.floodKey, &tokens); err != nil {
+				if _, err := ask(ctx, s.url, s.floodKey, spread, &tokens); err != nil {
 					fail(err)
 				}
 				oneEnded()
@@ -53,7 +53,7 @@ func (s *side) measure(window time.Duration) error {
 	start, before := time.Now(), tokens.Load()
 	for time.Since(start) < window {
 		time.Sleep(rand.N(longestPause))
-		ttft, err := ask(ctx, s.url, s.singlesKey, &tokens)
+		ttft, err := ask(ctx, s.url, s.singlesKey, spread, &tokens)
 		if err != nil {
 			fail(err)
 			return context.Cause(ctx)
@@ -64,10 +64,10 @@ func (s *side) measure(window time.Duration) error {
 	return context.Cause(ctx)
 }
 
-// ask streams one reply, and returns its time to first token.
-func ask(ctx context.Context, url, key string, tokens *atomic.Int64) (ttft time.Duration, err error) {
+// ask streams one reply of meanTokens, give or take spread, and returns its time to first token.
+func ask(ctx context.Context, url, key string, spread int, tokens *atomic.Int64) (ttft time.Duration, err error) {
 	body := fmt.Sprintf(`{"model":%q,"messages":[{"role":"user","content":"%09d"}],"max_tokens":%d,"stream":true}`,
-		rig.Model, rand.IntN(1e9), replyTokens)
+		rig.Model, rand.IntN(1e9), meanTokens-spread+rand.IntN(2*spread+1))
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, url+"/v1/chat/completions", strings.NewReader(body))
 	if err != nil {
 		return 0, err

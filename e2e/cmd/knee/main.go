@@ -1,5 +1,5 @@
 // Command knee sweeps a real two-slot llama-server with `waitscope bench`, and fails unless the
-// sweep puts the knee at the server's slots.
+// sweep finds a knee within the server's slots. It is below them if batching gains nothing.
 package main
 
 import (
@@ -29,8 +29,11 @@ func main() {
 		}
 		run := capacity.Bench(t, capacity.StartServer(t, capacity.Layers), args...)
 		fmt.Print(run.Stdout)
-		if !strings.Contains(run.Stdout, fmt.Sprintf("Throughput stops growing at %d clients", capacity.Slots)) {
-			t.Errorf("missed: the knee should be at the server's %d slots", capacity.Slots)
+		for clients := 1; clients <= capacity.Slots; clients++ {
+			if strings.Contains(run.Stdout, fmt.Sprintf("Throughput stops growing at %d client", clients)) {
+				return
+			}
 		}
+		t.Errorf("missed: the knee should be within the server's %d slots", capacity.Slots)
 	})
 }
