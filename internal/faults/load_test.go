@@ -48,7 +48,7 @@ func TestManyStreamsAtOnce(t *testing.T) {
 		_ = clients.Wait()
 	}()
 	s.awaitInFlight(streams)
-	peak := measure()
+	peak := s.measure()
 	t.Logf("with %d streams open, and their server: %s", streams, peak)
 	s.baseline.heap += uint64(peak.goroutines) * 600 // Go keeps the descriptor of every goroutine for reuse
 
@@ -78,15 +78,15 @@ func (s *stand) wantFlatHeap(count int, work func(i int)) {
 		spread(count/parts, 8, func(i int) { work(part*count/parts + i) })
 		s.awaitStored(s.dataDir)
 		if part == 0 {
-			first = measure()
+			first = s.measure()
 		}
 		eventually(s.t, func() error {
-			if now := measure(); now.heap > first.heap+growth {
+			if now := s.measure(); now.heap > first.heap+growth {
 				return fmt.Errorf("the process went from %s to %s", first, now)
 			}
 			return nil
 		})
-		s.t.Logf("after %d: %s", (part+1)*count/parts, measure())
+		s.t.Logf("after %d: %s", (part+1)*count/parts, s.measure())
 	}
 }
 
@@ -137,6 +137,7 @@ func TestInventedNames(t *testing.T) {
 func TestInventedNamesThatTheServerAccepts(t *testing.T) {
 	const historyMB = 4
 	s := start(t, underLoad, func(s *stand) { s.config.HistoryMaxMB = historyMB })
+	s.baseline.heap += 8 << 20 // the series of as many models as the limit lets in
 	names := scaled(1000, 100_000)
 	s.wantFlatHeap(names, func(i int) {
 		s.wantStatus(s.request(chatPath, clientKey, "", chatBody(fmt.Sprint("invented-", i))), http.StatusOK)

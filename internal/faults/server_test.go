@@ -176,7 +176,7 @@ func TestServerSendingAnEndlessLine(t *testing.T) {
 	must(t, err)
 	s.server.others.Store(nil)
 	// The line is still open, and a scrape may be in the middle of its own.
-	eventually(t, func() error { return want("the heap is bounded", measure().heap < s.baseline.heap+heapSlack, true) })
+	eventually(t, func() error { return want("the heap is bounded", s.measure().heap < s.baseline.heap+heapSlack, true) })
 	conn.Close()
 	s.recovered()
 }

@@ -98,7 +98,7 @@ func start(t *testing.T, adjust ...func(*stand)) *stand {
 	eventually(t, func() error { return s.wantMetric("waitscope_scrape_up", 1) })
 	s.wantWhole(s.expect(proxy.OutcomeOK))
 	eventually(t, func() error { return want("exports of metrics", min(s.collector.Attempts("metrics"), 1), 1) })
-	s.baseline = measure()
+	s.baseline = s.measure()
 	return s
 }
 
@@ -116,9 +116,9 @@ func (s *stand) recovered() {
 	}
 	eventually(s.t, func() error {
 		s.client.CloseIdleConnections()
-		return measure().within(s.baseline)
+		return s.measure().within(s.baseline)
 	})
-	s.t.Logf("before: %s; after: %s", s.baseline, measure())
+	s.t.Logf("before: %s; after: %s", s.baseline, s.measure())
 
 	shown := s.adminPages()
 	s.service.Shutdown()

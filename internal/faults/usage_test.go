@@ -10,12 +10,12 @@ import (
 	"strings"
 )
 
-// The slack covers the scraper's and the exporters' connections, which come and go, and what the
-// test itself keeps.
+// The slack covers the scraper's and the exporters' connections, which come and go, new series,
+// and the Records and log lines that the test keeps.
 const (
 	goroutineSlack  = 10
 	descriptorSlack = 8
-	heapSlack       = 16 << 20
+	heapSlack       = 4 << 20
 )
 
 // usage is what the process holds.
@@ -24,7 +24,9 @@ type usage struct {
 	heap                    uint64
 }
 
-func measure() usage {
+// measure leaves out what the collector has kept.
+func (s *stand) measure() usage {
+	collected := s.collector.Size()
 	runtime.GC()
 	runtime.GC() // the second empties the pools
 	var memory runtime.MemStats
@@ -33,7 +35,7 @@ func measure() usage {
 	if err != nil {
 		panic(err)
 	}
-	return usage{runtime.NumGoroutine(), len(descriptors), memory.HeapAlloc}
+	return usage{runtime.NumGoroutine(), len(descriptors), memory.HeapAlloc - uint64(collected)}
 }
 
 func (u usage) String() string {

@@ -17,6 +17,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
 )
 
 // Mode is how a Collector treats what it is sent.
@@ -39,7 +40,13 @@ type Collector struct {
 	mode     Mode
 	attempts map[string]int
 	header   http.Header
-	received []proto.Message
+	received []export
+}
+
+// export is kept in wire form, whose size is known, so that a test can leave it out of the heap.
+type export struct {
+	kind protoreflect.MessageType
+	wire []byte
 }
 
 // Start listens on a free port, or after Stop on the same one again.
@@ -121,6 +128,11 @@ func (c *Collector) serveHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (c *Collector) take(ctx context.Context, signal string, message proto.Message) error {
+	wire, err := proto.Marshal(message)
+	if err != nil {
+		return err
+	}
+	kept := export{message.ProtoReflect().Type(), wire}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.attempts[signal]++
@@ -133,9 +145,9 @@ func (c *Collector) take(ctx context.Context, signal string, message proto.Messa
 	case c.mode == MetricsOnly && signal != "metrics":
 		return status.Error(codes.Unimplemented, "unknown service")
 	case c.mode != Discard:
-		c.received = append(c.received, message)
+		c.received = append(c.received, kept)
 	case signal == "metrics":
-		c.received = []proto.Message{message}
+		c.received = []export{kept}
 	}
 	return nil
 }

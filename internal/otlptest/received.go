@@ -6,6 +6,7 @@ import (
 
 	"github.com/tidwall/gjson"
 	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
 )
 
 // JSON returns everything received, an export a line, in protobuf's JSON form.
@@ -14,10 +15,24 @@ func (c *Collector) JSON() string {
 	received := slices.Clone(c.received)
 	c.mu.Unlock()
 	var text strings.Builder
-	for _, message := range received {
+	for _, kept := range received {
+		message := kept.kind.New().Interface()
+		if err := proto.Unmarshal(kept.wire, message); err != nil {
+			panic(err) // take wrote these bytes
+		}
 		text.WriteString(protojson.MarshalOptions{}.Format(message) + "\n")
 	}
 	return text.String()
+}
+
+// Size is how many bytes of memory the received exports take.
+func (c *Collector) Size() (size int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, kept := range c.received {
+		size += cap(kept.wire)
+	}
+	return size
 }
 
 // Metrics returns every metric received, oldest first.
