@@ -22,21 +22,13 @@ func TestLlamaWebPageWithABasicPassword(t *testing.T) {
 			}
 
 			browser := startBrowser(t)
-			rig.Must(t, chromedp.Do(browser,
-				// A password in the address stands in for the dialog; the browser then remembers it.
-				chromedp.Navigate(strings.Replace(p.URL, "://", "://anyone:"+rig.ClientKey+"@", 1)+"/props"),
-				chromedp.Navigate(p.URL),
-			))
-			rig.Eventually(t, "the page to ask for the server's properties", func() bool {
-				asked := 0
-				for _, record := range p.Records() {
-					if record.Path == "/props" && record.Status == 200 {
-						asked++
-					}
+			// A password in the address stands in for the dialog; the browser then remembers it.
+			rig.Must(t, chromedp.Do(browser, chromedp.Navigate(strings.Replace(p.URL, "://", "://anyone:"+rig.ClientKey+"@", 1)+"/props")))
+			for attempt := 1; !askOnThePage(browser, t, p); attempt++ {
+				if attempt == 10 {
+					t.Fatal("the page lost every message")
 				}
-				return asked > 1
-			})
-			rig.Must(t, chromedp.Do(browser, chromedp.SendKeys(chromedp.CSS("textarea:enabled"), "the queue\r")))
+			}
 
 			checkRecord(t, p.Inferences(1)[0], fields{"outcome": "ok", "key": "default", "stream": true, "output_tokens": 8, "ttft_ms": present})
 			for _, record := range p.Records() {
@@ -46,6 +38,31 @@ func TestLlamaWebPageWithABasicPassword(t *testing.T) {
 			}
 		})
 	}
+}
+
+// askOnThePage loads the page and sends a message. It reports false if the page lost the message,
+// as it does with one typed while it is still starting, of which it shows no sign.
+func askOnThePage(browser context.Context, t *testing.T, p *rig.Proxy) (sent bool) {
+	served := func(path string) (count int) {
+		for _, record := range p.Records() {
+			if record.Path == path && record.Status == 200 {
+				count++
+			}
+		}
+		return count
+	}
+	rig.Eventually(t, "the browser to sign in", func() bool { return served("/props") > 0 })
+	before := served("/props")
+	rig.Must(t, chromedp.Do(browser, chromedp.Navigate(p.URL)))
+	rig.Eventually(t, "the page to ask for the server's properties", func() bool { return served("/props") > before })
+	rig.Must(t, chromedp.Do(browser, chromedp.SendKeys(chromedp.CSS("textarea:enabled"), "the queue\r")))
+	rig.Eventually(t, "the page to send the message", func() bool {
+		lost, err := chromedp.Run(browser, chromedp.Evaluate[bool](`document.body.innerText.includes("No active conversation")`))
+		rig.Must(t, err)
+		sent = served("/v1/chat/completions") > 0
+		return sent || lost
+	})
+	return sent
 }
 
 func startBrowser(t *testing.T) context.Context {
