@@ -155,7 +155,7 @@ func (c *benchCommand) conclude(app *app, result *bench.Result) error {
 	case result.Interrupted:
 		verdict = exitError{errors.New("interrupted"), exitInterrupted}
 	case ok == 0:
-		verdict = fmt.Errorf("all %d requests failed", failed)
+		verdict = fmt.Errorf("every request failed (%d)", failed)
 	case result.Comparison != nil && result.Comparison.Regression:
 		verdict = exitError{errors.New("a regression against " + c.Compare), exitRegression}
 		keep = !sameFile(c.Save, c.Compare)

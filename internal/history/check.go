@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/ncruces/go-sqlite3"
+
+	"waitscope/internal/human"
 )
 
 // Check reads the folder's history through without changing it, for doctor. It returns a line that
@@ -32,7 +34,7 @@ func Check(ctx context.Context, dir string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	line := fmt.Sprintf("%d requests in %.1f MiB", extent.Records, float64(extent.Bytes)/(1<<20))
+	line := fmt.Sprintf("%s in %.1f MiB", human.Count(extent.Records, "request"), float64(extent.Bytes)/(1<<20))
 	if extent.Records > 0 {
 		line += ", since " + extent.From.Local().Format("2006-01-02 15:04")
 	}

@@ -149,7 +149,7 @@ func TestADamagedFileIsSetAsideWhole(t *testing.T) {
 				check(t, err)
 				same(t, "the old file is as it was", bytes.Equal(aside, file), true)
 				line, err := Check(t.Context(), dir)
-				if check(t, err); !strings.HasSuffix(line, filepath.Base(store.Health().SetAside)) {
+				if check(t, err); !strings.HasPrefix(line, "1 request in ") || !strings.HasSuffix(line, filepath.Base(store.Health().SetAside)) {
 					t.Errorf("got %q", line)
 				}
 			})

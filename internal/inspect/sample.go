@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"waitscope/internal/human"
 	"waitscope/internal/plain"
 	"waitscope/internal/status"
 	"waitscope/scrape"
@@ -126,7 +127,7 @@ func (r *tokenRate) words() string {
 	case seconds <= 0:
 		return "0 tokens generated; an average rate needs two samples"
 	}
-	return fmt.Sprintf("%d tokens generated in %.1f s, an average of %.1f tokens/s", tokens, seconds, float64(tokens)/seconds)
+	return fmt.Sprintf("%s generated in %.1f s, an average of %.1f tokens/s", human.Count(tokens, "token"), seconds, float64(tokens)/seconds)
 }
 
 func (r *tokenRate) close() {

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"waitscope/internal/apierror"
+	"waitscope/internal/human"
 )
 
 // A client can have the end of one reply, and ask again, a moment before that request is counted
@@ -66,7 +67,7 @@ func (k *Key) Admit() (done func(tokens int64, estimated bool), err error) {
 	defer k.mu.Unlock()
 	entry := k.entry.Load()
 	if !k.awaitRoom(entry.MaxConcurrent) {
-		return nil, overLimit("concurrency_limit_exceeded", time.Second, "This key may have %d requests open at once.", entry.MaxConcurrent)
+		return nil, overLimit("concurrency_limit_exceeded", time.Second, "This key may have %s open at once.", human.Count(entry.MaxConcurrent, "request"))
 	}
 	now := time.Now()
 	if entry.TokensPerDay > 0 && k.usage.tokens(entry.Name, now) >= entry.TokensPerDay {
@@ -76,7 +77,7 @@ func (k *Key) Admit() (done func(tokens int64, estimated bool), err error) {
 	if k.limiter != nil {
 		if turn := k.limiter.ReserveN(now, 1); turn.DelayFrom(now) > 0 {
 			turn.CancelAt(now)
-			return nil, overLimit("rate_limit_exceeded", turn.DelayFrom(now), "This key may make %d requests a minute.", entry.RequestsPerMinute)
+			return nil, overLimit("rate_limit_exceeded", turn.DelayFrom(now), "This key may make %s a minute.", human.Count(entry.RequestsPerMinute, "request"))
 		}
 	}
 	k.open++
