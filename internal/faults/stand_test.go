@@ -114,11 +114,13 @@ func (s *stand) recovered() {
 	for _, gauge := range []string{"waitscope_in_flight", "waitscope_streams_awaiting_token", "waitscope_queue_depth"} {
 		eventually(s.t, func() error { return s.wantMetric(gauge, 0) })
 	}
+	var after usage
 	eventually(s.t, func() error {
 		s.client.CloseIdleConnections()
-		return s.measure().within(s.baseline)
+		after = s.measure()
+		return after.within(s.baseline)
 	})
-	s.t.Logf("before: %s; after: %s", s.baseline, s.measure())
+	s.t.Logf("before: %s; after: %s", s.baseline, after)
 
 	shown := s.adminPages()
 	s.service.Shutdown()
