@@ -128,11 +128,6 @@ func (c *Collector) serveHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (c *Collector) take(ctx context.Context, signal string, message proto.Message) error {
-	wire, err := proto.Marshal(message)
-	if err != nil {
-		return err
-	}
-	kept := export{message.ProtoReflect().Type(), wire}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.attempts[signal]++
@@ -144,11 +139,17 @@ func (c *Collector) take(ctx context.Context, signal string, message proto.Messa
 		return ctx.Err()
 	case c.mode == MetricsOnly && signal != "metrics":
 		return status.Error(codes.Unimplemented, "unknown service")
-	case c.mode != Discard:
-		c.received = append(c.received, kept)
-	case signal == "metrics":
-		c.received = []export{kept}
+	case c.mode == Discard && signal != "metrics":
+		return nil
 	}
+	wire, err := proto.Marshal(message)
+	if err != nil {
+		return err
+	}
+	if c.mode == Discard {
+		c.received = nil
+	}
+	c.received = append(c.received, export{message.ProtoReflect().Type(), wire})
 	return nil
 }
 
