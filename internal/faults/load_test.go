@@ -73,7 +73,7 @@ func holdStreams(c *caller, count int) {
 // than a fixed amount, however many requests they make.
 func (s *stand) wantFlatHeap(count int, work func(i int)) {
 	const parts, growth = 5, 4 << 20
-	var first usage
+	var first, now usage
 	for part := range parts {
 		spread(count/parts, 8, func(i int) { work(part*count/parts + i) })
 		s.awaitStored(s.dataDir)
@@ -81,12 +81,12 @@ func (s *stand) wantFlatHeap(count int, work func(i int)) {
 			first = s.measure()
 		}
 		eventually(s.t, func() error {
-			if now := s.measure(); now.heap > first.heap+growth {
+			if now = s.measure(); now.heap > first.heap+growth {
 				return fmt.Errorf("the process went from %s to %s", first, now)
 			}
 			return nil
 		})
-		s.t.Logf("after %d: %s", (part+1)*count/parts, s.measure())
+		s.t.Logf("after %d: %s", (part+1)*count/parts, now)
 	}
 }
 
