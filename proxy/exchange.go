@@ -30,6 +30,7 @@ type exchange struct {
 	entry  entry
 
 	charge     func(tokens int64, estimated bool) // set once the key has admitted the request
+	freeSlot   func()                             // set once the gate has admitted it
 	silence    *time.Timer                        // nil without a reply timeout
 	hidesSlots bool
 	hidesUsage bool
@@ -123,7 +124,7 @@ func (x *exchange) emit(fault *failure) {
 	p := x.proxy
 	defer p.ledger.closed(x)
 	defer p.survive()
-	known := p.ledger.leave(&x.entry)
+	known := x.leave()
 	var tokens int64
 	var estimated bool
 	charge := func() {
@@ -141,6 +142,15 @@ func (x *exchange) emit(fault *failure) {
 	if p.options.OnRecord != nil {
 		p.options.OnRecord(record)
 	}
+}
+
+// leave frees the gate's slot only after the ledger's, or the next request would seem to queue in
+// the server behind this one.
+func (x *exchange) leave() hindsight {
+	if x.freeSlot != nil {
+		defer x.freeSlot()
+	}
+	return x.proxy.ledger.leave(&x.entry)
 }
 
 const maxTextBytes = 256

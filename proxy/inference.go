@@ -48,11 +48,9 @@ func (x *exchange) infer(outgoing *http.Request) *failure {
 	}
 	outgoing.ContentLength, outgoing.TransferEncoding = int64(len(held.bytes)), nil
 	if p.gate != nil {
-		release, fault := x.passGate()
-		if fault != nil {
+		if x.freeSlot, fault = x.passGate(); fault != nil {
 			return fault
 		}
-		defer release()
 	}
 	return x.forward(outgoing, held)
 }
