@@ -6,7 +6,7 @@ builds:
   - main: ./cmd/waitscope
     env: [CGO_ENABLED=0]
     flags: [-trimpath]
-    ldflags: ["-s -w -X waitscope/internal/version.release=v{{ .Version }}"]
+    ldflags: ["-s -w -X waitscope/internal/app/version.release=v{{ .Version }}"]
     mod_timestamp: "{{ .CommitTimestamp }}"
     targets: [linux_amd64, linux_arm64, darwin_amd64, darwin_arm64, windows_amd64]
 

@@ -4,7 +4,7 @@ COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
 ARG TARGETOS TARGETARCH VERSION
-RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath -ldflags "-s -w -X waitscope/internal/version.release=$VERSION" -o /image/usr/bin/waitscope ./cmd/waitscope
+RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath -ldflags "-s -w -X waitscope/internal/app/version.release=$VERSION" -o /image/usr/bin/waitscope ./cmd/waitscope
 RUN install -D -m 0644 /etc/ssl/certs/ca-certificates.crt /image/etc/ssl/certs/ca-certificates.crt
 RUN install -d -m 1777 /image/tmp
 RUN install -d -o 65532 -g 65532 -m 0750 /image/var/lib/waitscope

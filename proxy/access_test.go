@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"waitscope/internal/apierror"
+	"waitscope/internal/forward/apierror"
 	"waitscope/proxy"
 )
 

@@ -3,7 +3,7 @@ package proxy
 import (
 	"net/http"
 
-	"waitscope/internal/access"
+	"waitscope/internal/admit/access"
 )
 
 var keyMissing = fail(OutcomeRejected, http.StatusUnauthorized, "missing_api_key",

@@ -8,9 +8,9 @@ import (
 	"strconv"
 	"time"
 
-	"waitscope/internal/dialect"
-	"waitscope/internal/known"
-	"waitscope/internal/wait"
+	"waitscope/internal/measure/dialect"
+	"waitscope/internal/measure/known"
+	"waitscope/internal/measure/wait"
 )
 
 // Ollama states a load time for every request. One this long was a real load, even if the model

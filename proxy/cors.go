@@ -3,7 +3,7 @@ package proxy
 import (
 	"net/http"
 
-	"waitscope/internal/access"
+	"waitscope/internal/admit/access"
 )
 
 func isPreflight(r *http.Request) bool {

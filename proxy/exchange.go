@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"waitscope/internal/access"
+	"waitscope/internal/admit/access"
 )
 
 // exchange is one request on its way through the proxy.

@@ -8,8 +8,8 @@ import (
 	"net/http"
 	"time"
 
-	"waitscope/internal/apierror"
-	"waitscope/internal/upstream"
+	"waitscope/internal/forward/apierror"
+	"waitscope/internal/forward/upstream"
 )
 
 // failure is why a request ended before the server's reply had passed whole. The client is told

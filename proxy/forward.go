@@ -7,7 +7,7 @@ import (
 	"net/http"
 	"time"
 
-	"waitscope/internal/upstream"
+	"waitscope/internal/forward/upstream"
 )
 
 // A body up to this size that has already arrived is sent in one write, with no goroutine.

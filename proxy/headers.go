@@ -9,8 +9,8 @@ import (
 	"strconv"
 	"strings"
 
-	"waitscope/internal/access"
-	"waitscope/internal/dialect"
+	"waitscope/internal/admit/access"
+	"waitscope/internal/measure/dialect"
 )
 
 var hopByHop = []string{

@@ -7,7 +7,7 @@ import (
 	"net/http"
 	"time"
 
-	"waitscope/internal/gate"
+	"waitscope/internal/admit/gate"
 )
 
 func (p *Proxy) newGate(options GateOptions) *gate.Gate {

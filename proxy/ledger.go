@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"waitscope/internal/wait"
+	"waitscope/internal/measure/wait"
 )
 
 const maxWarm = 1000

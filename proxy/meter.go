@@ -6,9 +6,9 @@ import (
 	"sync"
 	"time"
 
-	"waitscope/internal/dialect"
-	"waitscope/internal/known"
-	"waitscope/internal/wait"
+	"waitscope/internal/measure/dialect"
+	"waitscope/internal/measure/known"
+	"waitscope/internal/measure/wait"
 )
 
 // minStall tells a write that waited for the client from one that waited for a processor.

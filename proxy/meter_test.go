@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"waitscope/internal/access"
+	"waitscope/internal/admit/access"
 )
 
 func streamingMeter(arrived time.Time) *meter {

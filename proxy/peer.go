@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"waitscope/internal/apierror"
-	"waitscope/internal/socket"
+	"waitscope/internal/forward/apierror"
+	"waitscope/internal/forward/socket"
 )
 
 // A client that writes all of its request before it reads would see a reset instead of an early

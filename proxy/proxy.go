@@ -12,9 +12,9 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"waitscope/internal/access"
-	"waitscope/internal/gate"
-	"waitscope/internal/upstream"
+	"waitscope/internal/admit/access"
+	"waitscope/internal/admit/gate"
+	"waitscope/internal/forward/upstream"
 )
 
 // Proxy is an http.Handler in front of one model server. Give its http.Server no ReadTimeout or

@@ -7,8 +7,8 @@ import (
 	"sync"
 	"time"
 
-	"waitscope/internal/dialect"
-	"waitscope/internal/upstream"
+	"waitscope/internal/forward/upstream"
+	"waitscope/internal/measure/dialect"
 )
 
 const (

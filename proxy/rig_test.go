@@ -19,7 +19,7 @@ import (
 
 	"go.uber.org/goleak"
 
-	"waitscope/internal/socket"
+	"waitscope/internal/forward/socket"
 	"waitscope/proxy"
 )
 

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"waitscope/internal/upstream"
+	"waitscope/internal/forward/upstream"
 )
 
 // tunnel joins the client to a server that has accepted its WebSocket, until either closes.

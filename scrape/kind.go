@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"waitscope/internal/fetch"
+	"waitscope/internal/server/fetch"
 )
 
 // kinds are in the order of detection. llama.cpp comes first, since the others' routes could wake it.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"waitscope/internal/localproc"
+	"waitscope/internal/server/localproc"
 )
 
 const maxModels = 256 // loaded at once, on one server

@@ -6,8 +6,8 @@ import (
 	"errors"
 	"time"
 
-	"waitscope/internal/fetch"
-	"waitscope/internal/localproc"
+	"waitscope/internal/server/fetch"
+	"waitscope/internal/server/localproc"
 )
 
 // redetectEvery is how often a server that nothing recognised is looked at afresh.

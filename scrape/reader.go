@@ -11,8 +11,8 @@ import (
 	"strconv"
 	"time"
 
-	"waitscope/internal/fetch"
-	"waitscope/internal/promtext"
+	"waitscope/internal/server/fetch"
+	"waitscope/scrape/internal/promtext"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"waitscope/internal/fetch"
+	"waitscope/internal/server/fetch"
 )
 
 // SGLang's /health generates a token and its /server_info holds its keys, so neither is ever asked.

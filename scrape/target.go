@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"waitscope/internal/fetch"
+	"waitscope/internal/server/fetch"
 )
 
 // target is one server. At most one probe and one scrape of it run at a time, each apart from the other.

@@ -12,7 +12,7 @@ import (
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
 
-	"waitscope/internal/otlptest"
+	"waitscope/internal/testing/otlptest"
 	"waitscope/proxy"
 	"waitscope/scrape"
 )

@@ -11,7 +11,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"waitscope/internal/otlptest"
+	"waitscope/internal/testing/otlptest"
 	"waitscope/proxy"
 )
 

@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"waitscope/internal/otlptest"
+	"waitscope/internal/testing/otlptest"
 	"waitscope/proxy"
 	"waitscope/scrape"
 )

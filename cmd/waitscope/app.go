@@ -10,9 +10,9 @@ import (
 	"github.com/alecthomas/kong"
 	"golang.org/x/term"
 
-	"waitscope/internal/config"
-	"waitscope/internal/datadir"
-	"waitscope/internal/plain"
+	"waitscope/internal/app/config"
+	"waitscope/internal/app/files"
+	"waitscope/internal/human"
 )
 
 // app is what every command is given. Data goes to stdout, and the rest to stderr.
@@ -28,7 +28,7 @@ func (a *app) dataDir() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	fmt.Fprintf(a.stderr, "data folder: %s\n", plain.Text(dir))
+	fmt.Fprintf(a.stderr, "data folder: %s\n", human.Plain(dir))
 	return dir, nil
 }
 
@@ -40,7 +40,7 @@ func (a *app) chooseDataDir() (string, error) {
 	if err != nil || file.DataDir != "" {
 		return file.DataDir, err
 	}
-	return datadir.Default()
+	return files.DataDir()
 }
 
 // completeConfig fills what the command's flags left unset from variables and the file, and checks it.

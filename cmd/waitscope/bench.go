@@ -8,11 +8,10 @@ import (
 	"strings"
 	"time"
 
-	"waitscope/internal/bench"
-	"waitscope/internal/config"
-	"waitscope/internal/plain"
-	"waitscope/internal/scrapeconfig"
-	"waitscope/internal/textfile"
+	"waitscope/internal/app/config"
+	"waitscope/internal/app/files"
+	"waitscope/internal/human"
+	"waitscope/internal/tools/bench"
 )
 
 type benchCommand struct {
@@ -120,7 +119,7 @@ func (c *benchCommand) options() (bench.Options, error) {
 	if options.Prompts, err = c.readPrompts(); err != nil {
 		return options, fmt.Errorf("--prompts: %w", err)
 	}
-	if options.Server, err = scrapeconfig.Options(config.Config{
+	if options.Server, err = config.ScrapeOptions(config.Config{
 		Upstream: c.Base, UpstreamCA: c.UpstreamCA, Server: c.Server, ServerSlots: c.ServerSlots,
 		MetricsURL: c.MetricsURL, ScrapeInterval: c.ScrapeInterval,
 	}); err != nil {
@@ -135,7 +134,7 @@ func (c *benchCommand) readPrompts() ([]bench.Prompt, error) {
 	if c.Prompts == "" {
 		return nil, nil
 	}
-	text, err := textfile.Read(c.Prompts)
+	text, err := files.ReadText(c.Prompts)
 	if err != nil {
 		return nil, err
 	}
@@ -148,7 +147,7 @@ func (c *benchCommand) conclude(app *app, result *bench.Result) error {
 	keep := false
 	if c.JSON && result.Comparison != nil {
 		for _, difference := range result.Comparison.Differences {
-			fmt.Fprintf(app.stderr, "warning: the set-ups differ: %s\n", plain.Text(difference))
+			fmt.Fprintf(app.stderr, "warning: the set-ups differ: %s\n", human.Plain(difference))
 		}
 	}
 	switch ok, failed := result.Requests(); {
@@ -163,7 +162,7 @@ func (c *benchCommand) conclude(app *app, result *bench.Result) error {
 		keep = true
 	}
 	if !keep && c.Save != "" {
-		fmt.Fprintf(app.stderr, "not saved: %s\n", plain.Text(c.Save))
+		fmt.Fprintf(app.stderr, "not saved: %s\n", human.Plain(c.Save))
 	} else if err := app.writeFile(c.Save, result.WriteBaseline); err != nil {
 		return err
 	}

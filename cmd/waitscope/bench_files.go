@@ -8,8 +8,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"waitscope/internal/bench"
-	"waitscope/internal/plain"
+	"waitscope/internal/human"
+	"waitscope/internal/tools/bench"
 )
 
 // checkFiles finds, before a long run, whatever would lose its result. It returns the baseline, if any.
@@ -54,7 +54,7 @@ func (a *app) writeFile(path string, write func(io.Writer) error) error {
 	if err := os.Rename(draft, path); err != nil {
 		return err
 	}
-	fmt.Fprintf(a.stderr, "wrote %s\n", plain.Text(path))
+	fmt.Fprintf(a.stderr, "wrote %s\n", human.Plain(path))
 	return nil
 }
 

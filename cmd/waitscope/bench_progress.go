@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"waitscope/internal/bench"
-	"waitscope/internal/plain"
+	"waitscope/internal/human"
+	"waitscope/internal/tools/bench"
 )
 
 // benchProgress keeps one line up to date on a terminal, and elsewhere says only the warnings.
@@ -35,7 +35,7 @@ func (p *benchProgress) show(progress bench.Progress) {
 
 func (p *benchProgress) warn(text string) {
 	p.clear()
-	fmt.Fprintln(p.out, plain.Text(text))
+	fmt.Fprintln(p.out, human.Plain(text))
 }
 
 func (p *benchProgress) clear() {

@@ -14,10 +14,10 @@ import (
 	"testing"
 	"time"
 
-	"waitscope/internal/bench"
-	"waitscope/internal/config"
-	"waitscope/internal/service"
-	"waitscope/internal/sim"
+	"waitscope/internal/app/config"
+	"waitscope/internal/app/service"
+	"waitscope/internal/tools/bench"
+	"waitscope/internal/tools/sim"
 )
 
 // benchServer runs a simulated server. Each chat request goes to intercept first, with its number.

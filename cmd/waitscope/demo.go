@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"waitscope/internal/demo"
+	"waitscope/internal/tools/demo"
 )
 
 type demoCommand struct {

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"context"
 
-	"waitscope/internal/config"
-	"waitscope/internal/doctor"
+	"waitscope/internal/app/config"
+	"waitscope/internal/tools/doctor"
 )
 
 type doctorCommand struct {

@@ -8,7 +8,7 @@ import (
 	"net/http"
 	"time"
 
-	"waitscope/internal/config"
+	"waitscope/internal/app/config"
 )
 
 type healthcheckCommand struct{}

@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"waitscope/internal/history"
-	"waitscope/internal/report"
-	"waitscope/internal/when"
+	"waitscope/internal/explain/report"
+	"waitscope/internal/human"
+	"waitscope/internal/store/history"
 	"waitscope/proxy"
 )
 
@@ -98,7 +98,7 @@ func parseLength(flag, text string) (time.Duration, error) {
 	if text == "" {
 		return 0, nil
 	}
-	length, err := when.Length(text)
+	length, err := human.ParseLength(text)
 	if err != nil {
 		return 0, fmt.Errorf("%s: %w", flag, err)
 	}

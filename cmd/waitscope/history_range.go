@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"waitscope/internal/history"
-	"waitscope/internal/report"
-	"waitscope/internal/when"
+	"waitscope/internal/explain/report"
+	"waitscope/internal/human"
+	"waitscope/internal/store/history"
 )
 
 // historyRange is how `history` and `report` are told a range of time.
@@ -24,15 +24,15 @@ func (f *historyRange) resolve(now time.Time, usual time.Duration) (r history.Ra
 	if f.At != "" {
 		return rangeAround(f.At, now)
 	}
-	var since when.Moment
+	var since human.Moment
 	if f.Since != "" && !strings.EqualFold(strings.TrimSpace(f.Since), "all") {
-		if since, err = when.Parse(f.Since, now); err != nil {
+		if since, err = human.ParseMoment(f.Since, now); err != nil {
 			return r, fmt.Errorf("--since: %w", err)
 		}
 	}
 	r.From, r.To = since.Time, now
 	if f.Until != "" {
-		until, err := when.Parse(f.Until, now)
+		until, err := human.ParseMoment(f.Until, now)
 		if err != nil {
 			return r, fmt.Errorf("--until: %w", err)
 		}
@@ -49,7 +49,7 @@ func (f *historyRange) resolve(now time.Time, usual time.Duration) (r history.Ra
 
 func rangeAround(text string, now time.Time) (history.Range, error) {
 	const margin = 5 * time.Minute
-	at, err := when.Parse(text, now)
+	at, err := human.ParseMoment(text, now)
 	switch {
 	case err != nil:
 		return history.Range{}, fmt.Errorf("--at: %w", err)

@@ -6,9 +6,9 @@ import (
 	"testing"
 	"time"
 
-	"waitscope/internal/history"
-	"waitscope/internal/history/historytest"
-	"waitscope/internal/report"
+	"waitscope/internal/explain/report"
+	"waitscope/internal/store/history"
+	"waitscope/internal/store/history/historytest"
 	"waitscope/proxy"
 )
 

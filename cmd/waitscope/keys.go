@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"waitscope/internal/config"
-	"waitscope/internal/keys"
+	"waitscope/internal/admit/keys"
+	"waitscope/internal/app/config"
 )
 
 type keysCommand struct {

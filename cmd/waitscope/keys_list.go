@@ -6,8 +6,8 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"waitscope/internal/config"
-	"waitscope/internal/keys"
+	"waitscope/internal/admit/keys"
+	"waitscope/internal/app/config"
 )
 
 type keysListCommand struct {

@@ -14,8 +14,8 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"waitscope/internal/config"
-	"waitscope/internal/plain"
+	"waitscope/internal/app/config"
+	"waitscope/internal/human"
 )
 
 type commandLine struct {
@@ -74,7 +74,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		return 0
 	}
 	if err != nil {
-		fmt.Fprintf(stderr, "waitscope: %s\nSee waitscope --help.\n", plain.Text(err.Error()))
+		fmt.Fprintf(stderr, "waitscope: %s\nSee waitscope --help.\n", human.Plain(err.Error()))
 		return exitUsage
 	}
 	parsed.BindTo(ctx, (*context.Context)(nil))
@@ -82,7 +82,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	if err == nil {
 		return 0
 	}
-	fmt.Fprintf(stderr, "waitscope: %s\n", plain.Text(err.Error()))
+	fmt.Fprintf(stderr, "waitscope: %s\n", human.Plain(err.Error()))
 	if chosen, ok := errors.AsType[exitError](err); ok {
 		return chosen.status
 	}

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"waitscope/internal/report"
+	"waitscope/internal/explain/report"
 )
 
 type reportCommand struct {

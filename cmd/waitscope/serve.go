@@ -9,12 +9,12 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"waitscope/internal/config"
-	"waitscope/internal/datadir"
-	"waitscope/internal/keys"
-	"waitscope/internal/plain"
-	"waitscope/internal/service"
-	"waitscope/internal/spool"
+	"waitscope/internal/admit/keys"
+	"waitscope/internal/app/config"
+	"waitscope/internal/app/files"
+	"waitscope/internal/app/service"
+	"waitscope/internal/human"
+	"waitscope/internal/store/spool"
 )
 
 const firstKeyFile = "first-key"
@@ -84,9 +84,9 @@ func makeFirstKey(app *app, dir string) error {
 		fmt.Fprintf(app.stderr, "\nThere was no key, so here is a client key named default. It is shown only this once:\n\n    %s\n\n", secret)
 		return nil
 	}
-	if err := datadir.Replace(path, []byte(secret+"\n")); err != nil {
+	if err := files.Replace(path, []byte(secret+"\n")); err != nil {
 		return err
 	}
-	fmt.Fprintf(app.stderr, "There was no key, so a client key named default is now in %s. Delete that file once you have the key.\n", plain.Text(path))
+	fmt.Fprintf(app.stderr, "There was no key, so a client key named default is now in %s. Delete that file once you have the key.\n", human.Plain(path))
 	return nil
 }

@@ -17,7 +17,7 @@ import (
 	"testing"
 	"time"
 
-	"waitscope/internal/sim"
+	"waitscope/internal/tools/sim"
 	"waitscope/proxy"
 )
 

@@ -7,10 +7,9 @@ import (
 	"os"
 	"strings"
 
-	"waitscope/internal/config"
-	"waitscope/internal/inspect"
-	"waitscope/internal/plain"
-	"waitscope/internal/scrapeconfig"
+	"waitscope/internal/app/config"
+	"waitscope/internal/human"
+	"waitscope/internal/tools/inspect"
 )
 
 const inspectDefaultBase = "http://127.0.0.1:8080/v1"
@@ -27,7 +26,7 @@ type inspectFlags struct {
 }
 
 func (f inspectFlags) open(ctx context.Context, base string, serverKeys ...string) (*inspect.Source, error) {
-	options, err := scrapeconfig.Options(config.Config{
+	options, err := config.ScrapeOptions(config.Config{
 		Upstream: base, Server: f.Server, UpstreamCA: f.UpstreamCA, MetricsURL: f.MetricsURL, ScrapeTargets: f.ScrapeTargets,
 		ScrapeMaxMB: f.ScrapeMaxMB, RunningMetric: f.RunningMetric, WaitingMetric: f.WaitingMetric,
 	})
@@ -67,11 +66,11 @@ func (c *statusCommand) Run(ctx context.Context, app *app) error {
 	source.AddProcess(&reading)
 	failure := reading.Failure()
 	if failure == nil && reading.Problem != nil {
-		fmt.Fprintln(app.stderr, plain.Text(*reading.Problem))
+		fmt.Fprintln(app.stderr, human.Plain(*reading.Problem))
 	}
 	for _, worker := range reading.Workers {
 		if worker.Problem != nil {
-			fmt.Fprintln(app.stderr, plain.Text(*worker.Problem))
+			fmt.Fprintln(app.stderr, human.Plain(*worker.Problem))
 		}
 	}
 	if failure == nil && c.Slots {

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"runtime"
 
-	"waitscope/internal/version"
+	"waitscope/internal/app/version"
 )
 
 type versionCommand struct{}

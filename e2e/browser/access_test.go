@@ -11,8 +11,8 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"waitscope/e2e/internal/rig"
-	"waitscope/internal/admin"
-	"waitscope/internal/sim"
+	"waitscope/internal/explain/admin"
+	"waitscope/internal/tools/sim"
 	"waitscope/proxy"
 )
 

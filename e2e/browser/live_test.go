@@ -8,9 +8,9 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"waitscope/e2e/internal/rig"
-	"waitscope/internal/admin"
-	"waitscope/internal/history"
-	"waitscope/internal/status"
+	"waitscope/internal/explain/admin"
+	"waitscope/internal/server/status"
+	"waitscope/internal/store/history"
 )
 
 // awaitPolls waits until the page has asked for the present that many more times.

@@ -11,9 +11,9 @@ import (
 	"testing"
 	"time"
 
-	"waitscope/internal/admin"
-	"waitscope/internal/history"
-	"waitscope/internal/status"
+	"waitscope/internal/explain/admin"
+	"waitscope/internal/server/status"
+	"waitscope/internal/store/history"
 	"waitscope/proxy"
 	"waitscope/scrape"
 )

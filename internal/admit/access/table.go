@@ -1,0 +1,123 @@
+package access
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"waitscope/internal/measure/dialect"
+)
+
+// Row says which role may use a method on a path pattern. In a pattern {name} stands for one
+// segment, and a final * for one or more.
+type Row struct {
+	Method, Pattern string // the method * is any
+	Role            Role
+	Endpoint        *dialect.Endpoint // set if it runs a model
+	Probe           bool
+
+	segments []string
+}
+
+var (
+	probes = []string{"/health", "/v1/health", "/ping"}
+
+	clientReads = []string{
+		"/v1/models", "/v1/models/*", "/models", "/props", "/metrics", "/server/metrics", "/lora-adapters",
+		"/api/tags", "/api/ps", "/api/version", "/info", "/version", "/ready",
+		"/model_info", "/get_model_info", "/v1/loads", "/get_load", "/load",
+		"/v1/responses/{id}", "/v1/realtime",
+		// llama.cpp's web page.
+		"/", "/index.html", "/bundle.js", "/bundle.css", "/loading.html", "/favicon.ico", "/favicon.svg", "/_app/*",
+	}
+
+	clientPosts = []string{
+		"/tokenize", "/detokenize", "/v1/tokenize", "/v1/detokenize", "/chat_tokenize", "/apply-template",
+		"/v1/messages/count_tokens", "/v1/responses/input_tokens", "/v1/responses/{id}/cancel", "/api/show",
+	}
+)
+
+// Builtin returns the rows that every Table ends with. What no row lists is for admins.
+func Builtin() []Row {
+	var rows []Row
+	add := func(row Row, patterns []string) {
+		for _, pattern := range patterns {
+			row.Pattern, row.segments = pattern, segments(pattern)
+			rows = append(rows, row)
+		}
+	}
+	for _, endpoint := range dialect.Endpoints {
+		add(Row{Method: http.MethodPost, Role: Client, Endpoint: endpoint}, endpoint.Paths)
+		if slices.Contains(endpoint.Paths, "/generate") { // SGLang takes both methods
+			add(Row{Method: http.MethodPut, Role: Client, Endpoint: endpoint}, []string{"/generate"})
+		}
+	}
+	add(Row{Method: http.MethodGet, Role: Public, Probe: true}, probes)
+	add(Row{Method: http.MethodGet, Role: Client}, clientReads)
+	add(Row{Method: http.MethodPost, Role: Client}, clientPosts)
+	return rows
+}
+
+// NewRow checks a row as a person wrote it.
+func NewRow(method, pattern, role string) (Row, error) {
+	row := Row{
+		Method:  strings.ToUpper(strings.TrimSpace(method)),
+		Pattern: strings.TrimSpace(pattern),
+		Role:    Role(strings.ToLower(strings.TrimSpace(role))),
+	}
+	if !slices.Contains([]string{"*", "GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"}, row.Method) {
+		return Row{}, fmt.Errorf("the method %q is not GET, HEAD, POST, PUT, PATCH, DELETE, OPTIONS or *", method)
+	}
+	if !strings.HasPrefix(row.Pattern, "/") || strings.ContainsAny(strings.TrimSuffix(row.Pattern, "/*"), "*?#% ") {
+		return Row{}, fmt.Errorf("the path %q is not like /name, /name/{id} or /name/*", pattern)
+	}
+	if !slices.Contains([]Role{Public, Client, Admin}, row.Role) {
+		return Row{}, fmt.Errorf("the role %q is not public, client or admin", role)
+	}
+	row.Pattern = CleanPath(row.Pattern)
+	row.segments = segments(row.Pattern)
+	return row, nil
+}
+
+// Table is the rows in force.
+type Table struct{ added, builtin []Row }
+
+// NewTable returns a Table in which the added rows decide before the built-in ones.
+func NewTable(added []Row) *Table { return &Table{added: added, builtin: Builtin()} }
+
+// Find returns the row for a cleaned path. If none lists it, the row has no Pattern and needs Admin.
+func (t *Table) Find(method, path string) Row {
+	parts := segments(path)
+	found := Row{Role: Admin}
+	if row := find(t.builtin, method, parts); row != nil {
+		found = *row
+	}
+	// An added row changes who may use a route, not whether it is measured.
+	if row := find(t.added, method, parts); row != nil {
+		found.Role = row.Role
+		if found.Pattern == "" {
+			found.Pattern, found.segments = row.Pattern, row.segments
+		}
+	}
+	return found
+}
+
+// Model returns the part of a cleaned path that stands where the pattern has {model}.
+func (r *Row) Model(path string) string {
+	if i := slices.Index(r.segments, "{model}"); i >= 0 {
+		return segments(path)[i]
+	}
+	return ""
+}
+
+func find(rows []Row, method string, parts []string) *Row {
+	for i := range rows {
+		row := &rows[i]
+		allowed := row.Method == method || row.Method == "*" || row.Method == http.MethodGet && method == http.MethodHead
+		if allowed && matches(row.segments, parts) {
+			return row
+		}
+	}
+	return nil
+}

@@ -1,0 +1,171 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
+
+	"waitscope/internal/admit/access"
+)
+
+const (
+	minScrapeInterval = 10 * time.Millisecond
+	maxNumber         = 1 << 30 // so that a size in MiB cannot overflow
+)
+
+// zeroMeansNone lists the numbers and durations that may be 0.
+var zeroMeansNone = []string{"server_slots", "reply_timeout", "shutdown_timeout"}
+
+// check gives values their usual spelling, and returns the first setting that is wrong.
+func (c *Config) check() (name string, err error) {
+	checks := map[string]func() error{
+		"upstream": c.checkUpstream,
+		"server": func() error {
+			return oneOf(&c.Server, "auto", "llamacpp", "sglang", "djl", "vllm", "tgi", "ollama", "generic")
+		},
+		"listen":          func() error { return checkListen(&c.Listen) },
+		"admin_listen":    c.checkAdminListen,
+		"tls_cert":        func() error { return needs(c.TLSCert, c.TLSKey, "--tls-key") },
+		"tls_key":         func() error { return needs(c.TLSKey, c.TLSCert, "--tls-cert") },
+		"cors_origins":    func() (err error) { c.CORSOrigins, err = access.ParseOrigins(c.CORSOrigins); return err },
+		"user_header":     c.checkUserHeader,
+		"max_concurrent":  func() error { _, _, err := c.Gate(); return err },
+		"metrics_url":     func() error { return checkURLs(c.MetricsURL) },
+		"scrape_targets":  func() error { return checkURLs(c.ScrapeTargets...) },
+		"scrape_interval": c.checkScrapeInterval,
+	}
+	for _, s := range settingsOf(c) {
+		if err := checkKind(s); err != nil {
+			return s.name, err
+		}
+		if check := checks[s.name]; check != nil {
+			if err := check(); err != nil {
+				return s.name, err
+			}
+		}
+	}
+	return "", nil
+}
+
+// checkKind does what holds for every setting of a type.
+func checkKind(s setting) error {
+	if list, ok := s.value.Addr().Interface().(*[]string); ok {
+		for i, item := range *list {
+			(*list)[i] = strings.TrimSpace(item)
+		}
+		*list = slices.DeleteFunc(*list, func(item string) bool { return item == "" })
+	}
+	switch {
+	case !s.value.CanInt():
+	case s.value.Int() < 0:
+		return fmt.Errorf("%v is negative", s.value)
+	case s.value.Int() == 0 && !slices.Contains(zeroMeansNone, s.name):
+		return fmt.Errorf("must be above 0; the default is %s", s.tag.Get("default"))
+	case s.value.Kind() == reflect.Int && s.value.Int() > maxNumber:
+		return fmt.Errorf("%v is above the limit of %d", s.value, maxNumber)
+	}
+	return nil
+}
+
+// Gate reads MaxConcurrent. With the gate on, a limit of 0 follows the server's slots.
+func (c *Config) Gate() (on bool, limit int, err error) {
+	switch text := strings.ToLower(strings.TrimSpace(c.MaxConcurrent)); text {
+	case "", "off", "0":
+		return false, 0, nil
+	case "auto":
+		return true, 0, nil
+	default:
+		if limit, err = strconv.Atoi(text); err != nil || limit < 0 {
+			return false, 0, fmt.Errorf("%q is not a number, auto or off", c.MaxConcurrent)
+		}
+		return true, limit, nil
+	}
+}
+
+func oneOf(value *string, allowed ...string) error {
+	// So that llama.cpp is llamacpp.
+	spelt := strings.NewReplacer(".", "", "-", "", "_", "", " ", "").Replace(strings.ToLower(*value))
+	if !slices.Contains(allowed, spelt) {
+		return fmt.Errorf("%q is not one of %s", *value, strings.Join(allowed, ", "))
+	}
+	*value = spelt
+	return nil
+}
+
+func needs(value, other, otherName string) error {
+	if value != "" && other == "" {
+		return fmt.Errorf("needs %s too", otherName)
+	}
+	return nil
+}
+
+func (c *Config) checkUpstream() error {
+	server, err := ServerURL(c.Upstream)
+	if err != nil {
+		return err
+	}
+	c.Upstream = server.String()
+	host, port, _ := net.SplitHostPort(c.Listen)
+	local := func(host string) bool {
+		return slices.Contains([]string{"", "0.0.0.0", "::", "localhost", "127.0.0.1"}, host)
+	}
+	if port == server.Port() && port != "" && (host == server.Hostname() || local(host) && local(server.Hostname())) {
+		return fmt.Errorf("%s is where the proxy itself listens; give the model server's address, or another --listen", server.Host)
+	}
+	return nil
+}
+
+func checkListen(address *string) error {
+	spelt := strings.TrimPrefix(strings.TrimRight(strings.ToLower(strings.TrimSpace(*address)), "/"), "http://")
+	_, port, err := net.SplitHostPort(spelt)
+	if _, portErr := strconv.ParseUint(port, 10, 16); err != nil || portErr != nil {
+		return fmt.Errorf("%q is not a host and a port, like 127.0.0.1:8090, or :8090 for every interface", *address)
+	}
+	*address = spelt
+	return nil
+}
+
+func (c *Config) checkAdminListen() error {
+	if err := checkListen(&c.AdminListen); err != nil {
+		return err
+	}
+	if c.AdminListen == c.Listen && !strings.HasSuffix(c.Listen, ":0") {
+		return errors.New("must differ from --listen, where every path belongs to the model server")
+	}
+	return nil
+}
+
+func (c *Config) checkUserHeader() error {
+	c.UserHeader = http.CanonicalHeaderKey(strings.TrimSuffix(strings.TrimSpace(c.UserHeader), ":"))
+	switch {
+	case c.UserHeader != "" && !httpguts.ValidHeaderFieldName(c.UserHeader):
+		return fmt.Errorf("%q is not a header's name, like X-User", c.UserHeader)
+	case c.UserHeader == "Cookie" || slices.Contains(access.CredentialHeaders, c.UserHeader):
+		return fmt.Errorf("%s holds secrets, which are never recorded; name another header", c.UserHeader)
+	}
+	return nil
+}
+
+func (c *Config) checkScrapeInterval() error {
+	if c.ScrapeInterval < minScrapeInterval {
+		return fmt.Errorf("%v is below the least, %v", c.ScrapeInterval, minScrapeInterval)
+	}
+	return nil
+}
+
+func checkURLs(texts ...string) error {
+	for _, text := range texts {
+		if _, err := ServerURL(text); text != "" && err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,65 @@
+// Package config holds the settings of the proxy, and reads them from a YAML file.
+package config
+
+import (
+	"time"
+
+	"waitscope/internal/admit/keys"
+)
+
+// Config is every setting of `serve`. A setting has one name: the flag --some-name is the variable
+// WAITSCOPE_SOME_NAME and the file's some_name. Fields that kong skips are set in the file only.
+type Config struct {
+	Upstream    string `group:"Server" default:"http://127.0.0.1:8080" placeholder:"URL" help:"The model server (${default}). Its key comes from WAITSCOPE_UPSTREAM_KEY or LOCAL_MODEL_API_KEY."`
+	UpstreamCA  string `group:"Server" name:"upstream-ca" placeholder:"FILE" help:"PEM certificates to trust for an https server."`
+	Server      string `group:"Server" default:"auto" placeholder:"KIND" help:"auto, llamacpp, sglang, djl, vllm, tgi, ollama or generic (${default})."`
+	ServerSlots int    `group:"Server" placeholder:"N" help:"How many requests the server runs at once, where it does not say."`
+
+	Listen      string   `group:"Clients" default:"127.0.0.1:8090" placeholder:"ADDR" help:"Where clients connect (${default})."`
+	AdminListen string   `group:"Clients" default:"127.0.0.1:8091" placeholder:"ADDR" help:"Dashboard, /metrics and /api (${default}). Off loopback it needs a key."`
+	AdminHosts  []string `group:"Clients" placeholder:"NAME" help:"Host names, besides localhost, under which the admin address is opened without a key."`
+	TLSCert     string   `group:"Clients" name:"tls-cert" placeholder:"FILE" help:"PEM certificate: serve both addresses over HTTPS."`
+	TLSKey      string   `group:"Clients" name:"tls-key" placeholder:"FILE" help:"PEM private key of --tls-cert."`
+	NoAuth      bool     `group:"Clients" help:"Let requests without a key do what a client key may."`
+	CORSOrigins []string `group:"Clients" name:"cors-origins" placeholder:"ORIGIN" help:"Web origins that may call the proxy from a browser, or * for any."`
+	UserHeader  string   `group:"Clients" placeholder:"NAME" help:"Request header that names the user behind a shared key."`
+
+	ClientTimeout   time.Duration `group:"Limits" default:"60s" placeholder:"D" help:"How long a client may stop sending or reading (${default})."`
+	ReplyTimeout    time.Duration `group:"Limits" placeholder:"D" help:"How long the server may stay silent. None by default, since a queue can last minutes."`
+	ShutdownTimeout time.Duration `group:"Limits" default:"30s" placeholder:"D" help:"How long streams may go on after SIGTERM (${default})."`
+	MaxBodyMB       int           `group:"Limits" name:"max-body-mb" default:"512" placeholder:"N" help:"Largest inference request, in MiB (${default})."`
+	MaxRequests     int           `group:"Limits" default:"20000" placeholder:"N" help:"Most requests open at once (${default})."`
+	MaxConcurrent   string        `group:"Limits" placeholder:"N|auto" help:"Hold inference requests beyond this many in a fair queue; auto is the server's slots. Off by default."`
+	GateMaxWaiting  int           `group:"Limits" default:"1000" placeholder:"N" help:"Most requests waiting at the gate (${default})."`
+	GateMaxWait     time.Duration `group:"Limits" default:"10m" placeholder:"D" help:"Longest wait at the gate (${default})."`
+
+	RequestLog   string `group:"Measuring" placeholder:"FILE" help:"Write a Record a line as JSON to this file, or - for stdout."`
+	RequestUsage bool   `group:"Measuring" help:"Ask the server for usage on streams whose client did not, and hide that chunk."`
+	Instance     string `group:"Measuring" placeholder:"NAME" help:"This proxy's name in Records and telemetry (host name and port)."`
+
+	ScrapeInterval  time.Duration `group:"Scraping" default:"1s" placeholder:"D" help:"Time between scrapes while requests are in flight (${default}); at least 15s when idle."`
+	LetSleep        bool          `group:"Scraping" help:"Do not scrape while no request flows, so that the server can go to sleep."`
+	MetricsURL      string        `group:"Scraping" name:"metrics-url" placeholder:"URL" help:"The server's metrics page or management address, if it is not at --upstream."`
+	ScrapeTargets   []string      `group:"Scraping" placeholder:"URL" help:"More servers to scrape, such as prefill and decode workers."`
+	ScrapeAllow     []string      `group:"Scraping" placeholder:"PATTERN" help:"Export only the server's families that match; * stands for any text."`
+	ScrapeDeny      []string      `group:"Scraping" placeholder:"PATTERN" help:"Do not export the server's families that match."`
+	ScrapeMaxMB     int           `group:"Scraping" name:"scrape-max-mb" default:"16" placeholder:"N" help:"Largest metrics page, in MiB (${default})."`
+	ScrapeMaxSeries int           `group:"Scraping" default:"10000" placeholder:"N" help:"Most of the server's series to export (${default})."`
+	RunningMetric   string        `group:"Scraping" placeholder:"NAME" help:"A generic server's gauge of running requests."`
+	WaitingMetric   string        `group:"Scraping" placeholder:"NAME" help:"A generic server's gauge of waiting requests."`
+
+	NoHistory     bool          `group:"History" help:"Store no history."`
+	HistoryMaxAge time.Duration `group:"History" default:"720h" placeholder:"D" help:"How long history is kept (${default})."`
+	HistoryMaxMB  int           `group:"History" name:"history-max-mb" default:"1024" placeholder:"N" help:"Largest size of the history, in MiB (${default})."`
+
+	OTLPEndpoint string `group:"Export" name:"otlp-endpoint" placeholder:"URL" help:"The collector. Overrides OTEL_EXPORTER_OTLP_ENDPOINT; with neither, nothing is exported."`
+	OTLPProtocol string `group:"Export" name:"otlp-protocol" placeholder:"NAME" help:"grpc or http/protobuf. Overrides OTEL_EXPORTER_OTLP_PROTOCOL."`
+	OTLPLogs     bool   `group:"Export" name:"otlp-logs" help:"Also send each Record as an OTLP log."`
+
+	DataDir string       `kong:"-" placeholder:"DIR"` // its flag belongs to every command
+	Keys    []keys.Entry `kong:"-"`                   // for machines where the data folder is read-only
+	Routes  []Route      `kong:"-"`
+}
+
+// Route is a row added to the table of who may reach what.
+type Route struct{ Method, Path, Role string }

@@ -1,0 +1,100 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"reflect"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"waitscope/internal/human"
+)
+
+// setting is a field of a struct, under its name in the file.
+type setting struct {
+	name  string
+	value reflect.Value
+	tag   reflect.StructTag
+}
+
+var wordStart = regexp.MustCompile(`([a-z])([A-Z])`)
+
+// settingsOf lists the fields of the struct that target points to.
+func settingsOf(target any) []setting {
+	var settings []setting
+	for field, value := range reflect.ValueOf(target).Elem().Fields() {
+		name := cmp.Or(field.Tag.Get("name"), wordStart.ReplaceAllString(field.Name, "${1}_$2"))
+		settings = append(settings, setting{fileName(name), value, field.Tag})
+	}
+	return settings
+}
+
+// fileName makes Some-Name and some_name the same.
+func fileName(text string) string {
+	return strings.ReplaceAll(strings.ToLower(strings.TrimSpace(text)), "-", "_")
+}
+
+func (s setting) flag() string { return strings.ReplaceAll(s.name, "_", "-") }
+
+func (s setting) variable() string { return "WAITSCOPE_" + strings.ToUpper(s.name) }
+
+// isTable reports whether the setting is a list of structs, which only the file can give.
+func (s setting) isTable() bool {
+	return s.value.Kind() == reflect.Slice && s.value.Type().Elem().Kind() == reflect.Struct
+}
+
+// set reads the setting from text. A list is separated by commas.
+func (s setting) set(text string) (err error) {
+	text = strings.TrimSpace(text)
+	switch target := s.value.Addr().Interface().(type) {
+	case *string:
+		*target = text
+	case *[]string:
+		*target = strings.FieldsFunc(text, func(r rune) bool { return r == ',' })
+	case *bool:
+		*target, err = parseBool(text)
+	case *time.Duration:
+		*target, err = ParseDuration(text)
+	case *time.Time:
+		*target, err = ParseDate(text)
+	default:
+		var number int64
+		if number, err = strconv.ParseInt(strings.ReplaceAll(text, "_", ""), 10, s.value.Type().Bits()); err != nil {
+			return fmt.Errorf("%q is not a whole number like 1000", text)
+		}
+		s.value.SetInt(number)
+	}
+	return err
+}
+
+func parseBool(text string) (bool, error) {
+	switch strings.ToLower(text) {
+	case "true", "yes", "on", "1":
+		return true, nil
+	case "false", "no", "off", "0":
+		return false, nil
+	}
+	return false, fmt.Errorf("%q is not true or false", text)
+}
+
+// ParseDuration reads a duration, which needs its unit unless it is 0.
+func ParseDuration(text string) (time.Duration, error) {
+	if strings.TrimSpace(text) == "0" {
+		return 0, nil
+	}
+	return human.ParseLength(text)
+}
+
+var namesYear = regexp.MustCompile(`\b\d{4}\b`)
+
+// ParseDate reads a date, which stands for its start, or a date with a time. The zone is UTC unless
+// the text has one. The year is required, so that a file means the same whenever it is read.
+func ParseDate(text string) (time.Time, error) {
+	moment, err := human.ParseMoment(text, time.Now().UTC())
+	if err != nil || !namesYear.MatchString(text) {
+		return time.Time{}, fmt.Errorf("%q is not a date like 2027-01-31, 31 Jan 2027 or 2027-01-31T18:00+01:00", text)
+	}
+	return moment.UTC(), nil
+}

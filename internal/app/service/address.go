@@ -1,0 +1,96 @@
+package service
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log"
+	"log/slog"
+	"net"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"waitscope/internal/app/config"
+	"waitscope/internal/forward/socket"
+)
+
+const (
+	maxHeaderBytes = 128 << 10
+	maxHeaderTime  = 10 * time.Second
+	idleTimeout    = 2 * time.Minute // above that of common clients, so that they are the ones to close
+)
+
+// address is one of the two listening addresses.
+type address struct {
+	listener net.Listener
+	bound    *net.TCPAddr
+	secure   bool
+	server   *http.Server
+}
+
+func listen(flag, where string, settings *config.Config, logger *slog.Logger) (*address, error) {
+	secure, err := settings.ServerTLS()
+	if err != nil {
+		return nil, err
+	}
+	listener, err := net.Listen("tcp", where)
+	if err != nil {
+		return nil, fmt.Errorf("%w; choose another address with %s", err, flag)
+	}
+	a := &address{listener: socket.Listener(listener), bound: listener.Addr().(*net.TCPAddr), secure: secure != nil}
+	if a.secure {
+		a.listener = tls.NewListener(a.listener, secure)
+	}
+	a.server = &http.Server{
+		ReadHeaderTimeout: min(maxHeaderTime, settings.ClientTimeout),
+		IdleTimeout:       idleTimeout,
+		MaxHeaderBytes:    maxHeaderBytes,
+		ConnContext:       socket.ConnContext,
+		ErrorLog:          log.New(&serverLog{logger, rate.Sometimes{First: 3, Interval: time.Minute}}, "", 0),
+	}
+	return a, nil
+}
+
+func (a *address) serve(handler http.Handler, failed chan<- error) {
+	a.server.Handler = handler
+	go func() {
+		if err := a.server.Serve(a.listener); !errors.Is(err, http.ErrServerClosed) {
+			failed <- err
+		}
+	}()
+}
+
+func (a *address) close() {
+	a.server.Close()
+	a.listener.Close()
+}
+
+func (a *address) port() string { return strconv.Itoa(a.bound.Port) }
+
+func (a *address) isLoopback() bool { return a.bound.IP.IsLoopback() }
+
+func (a *address) url() string {
+	scheme, host := "http://", a.bound.IP.String()
+	if a.secure {
+		scheme = "https://"
+	}
+	if a.bound.IP.IsUnspecified() {
+		host = "localhost"
+	}
+	return scheme + net.JoinHostPort(host, a.port())
+}
+
+// serverLog passes on net/http's complaints, at a rate that no stranger's handshakes can raise.
+type serverLog struct {
+	log  *slog.Logger
+	rate rate.Sometimes
+}
+
+func (l *serverLog) Write(line []byte) (int, error) {
+	l.rate.Do(func() { l.log.Warn(strings.TrimSpace(string(line))) })
+	return len(line), nil
+}

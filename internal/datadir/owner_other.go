@@ -1,6 +1,0 @@
-//go:build !unix
-
-package datadir
-
-// giveToOwnerOf has nothing to do where a file inherits its folder's permissions.
-func giveToOwnerOf(_, _ string) error { return nil }

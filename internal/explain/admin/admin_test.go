@@ -1,0 +1,139 @@
+package admin
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/tidwall/gjson"
+
+	"waitscope/internal/server/status"
+	"waitscope/internal/store/history"
+	"waitscope/proxy"
+)
+
+// fixture is an admin address on loopback, where a key is the name of its role.
+type fixture struct {
+	Options
+	inFlight  []proxy.Record
+	cancelled []string
+}
+
+func newFixture() *fixture {
+	f := &fixture{}
+	inFlight := func() []proxy.Record { return f.inFlight }
+	f.Options = Options{
+		Role: func(r *http.Request) (string, bool) {
+			key, presented := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
+			if !slices.Contains([]string{"client", roleMonitor, roleAdmin}, key) {
+				return "", presented
+			}
+			return key, true
+		},
+		Loopback: true,
+		Metrics:  http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "up 1\n") }),
+		Status:   func() status.Summary { return status.Summary{Running: new(2.0)} },
+		Ready:    func() error { return nil },
+		Load:     func() proxy.Load { return proxy.Load{InFlight: proxy.Level{Now: len(f.inFlight), Peak: 300}} },
+		InFlight: inFlight,
+		Cancel: func(id string) bool {
+			f.cancelled = append(f.cancelled, id)
+			return id == "running"
+		},
+		History: history.InMemory(history.Options{InFlight: inFlight}),
+	}
+	return f
+}
+
+type reply struct{ *httptest.ResponseRecorder }
+
+func (r reply) json(path string) gjson.Result { return gjson.Get(r.Body.String(), path) }
+
+// do sends a request to localhost. headers are names and values in turn, Host among them.
+func (f *fixture) do(method, target string, headers ...string) reply {
+	request := httptest.NewRequest(method, "http://localhost:8091"+target, nil)
+	for pair := range slices.Chunk(headers, 2) {
+		if pair[0] == "Host" {
+			request.Host = pair[1]
+		} else if pair[1] != "" {
+			request.Header.Set(pair[0], pair[1])
+		}
+	}
+	recorder := httptest.NewRecorder()
+	New(f.Options).ServeHTTP(recorder, request)
+	return reply{recorder}
+}
+
+func (f *fixture) get(target string, headers ...string) reply {
+	return f.do(http.MethodGet, target, headers...)
+}
+
+func (r reply) expect(t *testing.T, status int, code string) reply {
+	t.Helper()
+	if r.Code != status || r.json("error.code").String() != code {
+		t.Errorf("got %d %.200s, want %d with code %q", r.Code, r.Body, status, code)
+	}
+	return r
+}
+
+func TestProbesNeedNoKey(t *testing.T) {
+	f := newFixture()
+	f.Loopback = false
+	f.get("/healthz", "Host", "10.0.0.7:8091").expect(t, 200, "")
+	f.get("/readyz", "Host", "10.0.0.7:8091").expect(t, 200, "")
+	f.Ready = func() error { return errors.New("the server is down") }
+	f.get("/healthz").expect(t, 200, "")
+	if got := f.get("/readyz").expect(t, 503, "not_ready").json("error.message").String(); got != "the server is down" {
+		t.Errorf("message = %q", got)
+	}
+}
+
+func TestStatusKeepsUnknownFiguresAsNull(t *testing.T) {
+	got := newFixture().get("/api/status").expect(t, 200, "")
+	if got.json("running").Raw != "2" || got.json("waiting").Raw != "null" {
+		t.Errorf("status = %s", got.Body)
+	}
+}
+
+func TestWrongPathsAndMethodsAreExplained(t *testing.T) {
+	f := newFixture()
+	if got := f.do("POST", "/v1/chat/completions").expect(t, 404, "not_found"); !strings.Contains(got.Body.String(), "--listen") {
+		t.Errorf("a client at the wrong address is told %s", got.Body)
+	}
+	f.get("/assets/absent.js").expect(t, 404, "not_found")
+	f.get("/assets/..%2Fdashboard.go").expect(t, 404, "not_found")
+	f.do("DELETE", "/api/requests").expect(t, 405, "method_not_allowed")
+	if got := f.get("/api/requests/running/cancel", "Authorization", "Bearer admin").expect(t, 405, "method_not_allowed"); got.Header().Get("Allow") != "POST" {
+		t.Errorf("Allow = %q", got.Header().Get("Allow"))
+	}
+}
+
+func TestEveryFileOfThePageIsServedWithItsType(t *testing.T) {
+	f := newFixture()
+	types := map[string]string{"js": "text/javascript", "css": "text/css", "svg": "image/svg+xml"}
+	mention := regexp.MustCompile(`"(?:assets|\.)/(\w+\.(\w+))"`)
+	seen := map[string]bool{}
+	var follow func(text string)
+	follow = func(text string) {
+		for _, match := range mention.FindAllStringSubmatch(text, -1) {
+			if seen[match[1]] {
+				continue
+			}
+			seen[match[1]] = true
+			got := f.get("/assets/"+match[1]).expect(t, 200, "")
+			if !strings.HasPrefix(got.Header().Get("Content-Type"), types[match[2]]) {
+				t.Errorf("%s is served as %q", match[1], got.Header().Get("Content-Type"))
+			}
+			follow(got.Body.String())
+		}
+	}
+	follow(f.get("/").expect(t, 200, "").Body.String())
+	if !seen["chart.js"] || !seen["base.css"] {
+		t.Errorf("the page leads only to %v", seen)
+	}
+}

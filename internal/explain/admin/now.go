@@ -1,0 +1,123 @@
+package admin
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"time"
+
+	"waitscope/internal/app/version"
+	"waitscope/internal/server/status"
+	"waitscope/internal/store/history"
+	"waitscope/proxy"
+)
+
+const (
+	maxListedInFlight = 200
+	rateWindow        = 10 * time.Second
+	rateTimeout       = time.Second // the rest of the present is shown even when the history is stuck
+)
+
+// present is the reply of GET /api/now.
+type present struct {
+	Time            time.Time      `json:"time"`
+	Version         string         `json:"version"`
+	Status          status.Summary `json:"status"`
+	InFlight        *level         `json:"in_flight"`
+	Queue           *level         `json:"queue,omitempty"` // beyond the server's slots, by our own count
+	Gate            *level         `json:"gate,omitempty"`
+	TokensPerSecond *float64       `json:"tokens_per_second,omitempty"` // always an estimate
+	Requests        []proxy.Record `json:"requests"`                    // in flight, oldest first
+	History         history.Health `json:"history"`
+}
+
+type level struct {
+	Now  int `json:"now"`
+	Peak int `json:"peak"` // of the last minute
+}
+
+func levelOf(l *proxy.Level) *level {
+	if l == nil {
+		return nil
+	}
+	return &level{Now: l.Now, Peak: l.Peak}
+}
+
+func (s *server) now(w http.ResponseWriter, r *http.Request) {
+	load := s.Load()
+	inFlight := s.InFlight()
+	now := time.Now()
+	s.writeJSON(w, present{
+		Time:            now.UTC(),
+		Version:         version.String(),
+		Status:          s.Status(),
+		InFlight:        levelOf(&load.InFlight),
+		Queue:           levelOf(load.Server),
+		Gate:            levelOf(load.Gate),
+		TokensPerSecond: s.recentTokenRate(r.Context(), now, inFlight),
+		Requests:        append([]proxy.Record{}, inFlight[:min(len(inFlight), maxListedInFlight)]...),
+		History:         s.History.Health(),
+	})
+}
+
+// recentTokenRate comes from the requests and not from the server's counter, which in llama.cpp
+// stands still until a reply has ended.
+func (s *server) recentTokenRate(ctx context.Context, now time.Time, inFlight []proxy.Record) *float64 {
+	if s.History.Health().Failing {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, rateTimeout)
+	defer cancel()
+	from := now.Add(-rateWindow)
+	var page history.Page
+	_, err := s.queries.run(ctx, func() (_ any, err error) {
+		page, err = s.History.List(ctx, history.Filter{Range: history.Range{From: from}, Overlapping: true, Limit: history.MaxPage})
+		return nil, err
+	})
+	if err != nil {
+		return nil
+	}
+	if page.Next != "" {
+		if oldest := page.Requests[len(page.Requests)-1].Time; oldest.After(from) {
+			from = oldest
+		}
+	}
+	return tokenRate(slices.Concat(page.Requests, inFlight), from, now)
+}
+
+// tokenRate is the output tokens a second between two times, taking each reply's tokens as evenly
+// spread over its writing. It is nil where tokens may be being written but none were counted.
+func tokenRate(records []proxy.Record, from, to time.Time) *float64 {
+	window := to.Sub(from).Seconds()
+	tokens, uncounted := 0.0, false
+	seen := make(map[string]bool, len(records))
+	for i := range records {
+		record := &records[i]
+		if seen[record.ID] { // it ended between the two readings
+			continue
+		}
+		seen[record.ID] = true
+		if record.OutputTokens == nil {
+			uncounted = uncounted || record.Outcome == "" || record.TTFTMs != nil ||
+				record.Outcome == proxy.OutcomeOK && record.Operation != "embeddings" && record.Operation != "rerank"
+			continue
+		}
+		end := record.Time.Sub(from).Seconds() + record.E2EMs/1000
+		writing := max(writingMs(record)/1000, 1e-6)
+		tokens += float64(*record.OutputTokens) * max(min(end, window)-max(end-writing, 0), 0) / writing
+	}
+	if window <= 0 || tokens == 0 && uncounted {
+		return nil
+	}
+	return new(tokens / window)
+}
+
+func writingMs(record *proxy.Record) float64 {
+	switch {
+	case record.TTFTMs != nil:
+		return record.E2EMs - *record.TTFTMs
+	case record.DecodeMs != nil:
+		return *record.DecodeMs
+	}
+	return record.E2EMs
+}

@@ -1,0 +1,129 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"time"
+
+	"waitscope/internal/explain/report"
+	"waitscope/internal/forward/apierror"
+	"waitscope/internal/store/history"
+	"waitscope/proxy"
+)
+
+const (
+	defaultSpan = time.Hour
+	abandoned   = "abandoned" // a filter's name for those who left before any output
+)
+
+func (s *server) extent(ctx context.Context, _ *http.Request) (any, error) {
+	return s.History.Extent(ctx)
+}
+
+func (s *server) requests(ctx context.Context, r *http.Request) (any, error) {
+	p := paramsOf(r)
+	filter := history.Filter{
+		Range:    p.span(0),
+		Instance: p.text("instance"),
+		Key:      p.text("key"),
+		User:     p.text("user"),
+		Model:    p.text("model"),
+		Outcome:  proxy.Outcome(p.choice("outcome", "ok", "error", "cancelled", "timeout", "rejected", abandoned)),
+		MinWait:  p.duration("min_wait"),
+		MinE2E:   p.duration("min_e2e"),
+		Slowest:  p.choice("sort", "newest", "slowest") == "slowest",
+		Limit:    min(p.count("limit"), history.MaxPage),
+		Cursor:   p.text("cursor"),
+	}
+	if err := p.check(); err != nil {
+		return nil, err
+	}
+	if filter.Outcome == abandoned {
+		filter.Outcome, filter.Abandoned = "", true
+	}
+	page, err := s.History.List(ctx, filter)
+	if errors.Is(err, history.ErrBadCursor) {
+		return nil, invalid("cursor must be the next of an earlier page with the same sort.")
+	}
+	if page.Requests == nil {
+		page.Requests = []proxy.Record{}
+	}
+	return page, err
+}
+
+// detail is one request, finished or not, with what it waited behind.
+type detail struct {
+	Request proxy.Record   `json:"request"`
+	Behind  history.Behind `json:"behind"`
+}
+
+func (s *server) request(ctx context.Context, r *http.Request) (any, error) {
+	unfinished, err := s.History.Unfinished(ctx)
+	if err != nil {
+		return nil, err
+	}
+	record, err := s.find(ctx, r.PathValue("id"), unfinished)
+	if err != nil {
+		return nil, err
+	}
+	behind, err := s.History.Behind(ctx, &record, unfinished)
+	return detail{Request: record, Behind: behind}, err
+}
+
+func (s *server) find(ctx context.Context, id string, unfinished []proxy.Record) (proxy.Record, error) {
+	if i := slices.IndexFunc(unfinished, func(other proxy.Record) bool { return other.ID == id }); i >= 0 {
+		return unfinished[i], nil
+	}
+	record, err := s.History.Get(ctx, id)
+	if errors.Is(err, history.ErrNotFound) {
+		err = &apierror.Error{Status: http.StatusNotFound, Code: "request_not_found",
+			Message: "The history has no request with this id. It may be older than what is kept, or have gone through another proxy."}
+	}
+	return record, err
+}
+
+func (s *server) timeline(ctx context.Context, r *http.Request) (any, error) {
+	p := paramsOf(r)
+	query := history.TimelineQuery{Range: p.span(defaultSpan), Buckets: p.count("buckets"), Instance: p.text("instance")}
+	err := p.check()
+	if err != nil {
+		return nil, err
+	}
+	if query.Unfinished, err = s.History.Unfinished(ctx); err != nil {
+		return nil, err
+	}
+	timeline, err := s.History.Timeline(ctx, query)
+	if err != nil {
+		return nil, err
+	}
+	extent, err := s.History.Extent(ctx)
+	blankBefore(&timeline, extent.From)
+	return timeline, err
+}
+
+// blankBefore makes the queue unknown before the history begins, where it would look empty.
+func blankBefore(timeline *history.Timeline, begin time.Time) {
+	buckets := int(begin.Sub(timeline.From).Seconds() * 1000 / max(timeline.BucketMs, 1e-3))
+	for _, series := range [][]*float64{timeline.Queue, timeline.Gate} {
+		for i, depth := range series {
+			if i < buckets && depth != nil && *depth == 0 {
+				series[i] = nil
+			}
+		}
+	}
+}
+
+func (s *server) report(ctx context.Context, r *http.Request) (any, error) {
+	p := paramsOf(r)
+	span := p.span(defaultSpan)
+	if err := p.check(); err != nil {
+		return nil, err
+	}
+	unfinished, err := s.History.Unfinished(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return report.Build(ctx, s.History, span, unfinished)
+}

@@ -1,0 +1,213 @@
+package report
+
+import (
+	"context"
+	"maps"
+	"math/bits"
+	"slices"
+	"time"
+
+	"waitscope/internal/store/history"
+	"waitscope/proxy"
+)
+
+// minRequests is the fewest requests from which a finding about "most" is drawn.
+const minRequests = 5
+
+var (
+	waitingPhases = [...]proxy.Phase{
+		proxy.PhaseUpload, proxy.PhaseGate, proxy.PhaseLoad, proxy.PhaseQueue, proxy.PhasePrefill, proxy.PhaseQueueAndPrefill,
+	}
+	loadBands = [...]string{"0", "1", "2-3", "4-7", "8-15", "16+"}
+)
+
+// Build reports on a range of the history. Take unfinished from the Store's Unfinished.
+func Build(ctx context.Context, store *history.Store, within history.Range, unfinished []proxy.Record) (*Report, error) {
+	b := newBuilder(within)
+	err := store.Read(ctx, unfinished, func(view *history.View) (err error) {
+		if err := view.Digests(b.span, b.add); err != nil {
+			return err
+		}
+		b.queues.finishLines()
+		if err := view.Samples(b.span, b.addSample); err != nil {
+			return err
+		}
+		b.losses, err = view.Losses(b.span)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return b.finish(), nil
+}
+
+// builder takes in a range's requests in one pass.
+type builder struct {
+	Report
+	span history.Span
+
+	ok                         int // apart from Outcomes, whose map is too slow for the common case
+	ttft, e2e, tpot, abandoned times
+	phases                     [len(waitingPhases)]total
+	decode                     total
+	estimated                  int // requests whose queue time is an estimate
+	loads                      [len(loadBands)]band
+	slotMs                     float64
+	keys, users, models        usageTable
+	queues                     *queues
+	evidence                   evidence
+	losses                     history.Losses
+}
+
+type total struct {
+	ms    float64
+	count int
+}
+
+func (t *total) add(d time.Duration) {
+	if d >= 0 {
+		t.ms += ms(d)
+		t.count++
+	}
+}
+
+type band struct {
+	requests, abandoned int
+	ttft                times
+}
+
+func newBuilder(within history.Range) *builder {
+	return &builder{
+		Report: Report{Range: within, Outcomes: map[proxy.Outcome]int{}},
+		span:   within.Span(), queues: newQueues(within.Span()), evidence: newEvidence(),
+		keys: newUsageTable(), users: newUsageTable(), models: newUsageTable(),
+	}
+}
+
+func (b *builder) add(d *history.Digest) {
+	b.queues.add(d)
+	switch {
+	case d.Arrival < b.span.Start && d.Outcome != "":
+	case d.Outcome == proxy.OutcomeRejected:
+		b.Outcomes[d.Outcome]++
+		b.evidence.addRefusal(d)
+		if d.Key != "" {
+			b.keys.of(d.Key).add(d, 0)
+		}
+	case d.Is(history.Inference):
+		b.addOutcome(d)
+		b.addTimes(d)
+		b.addUsage(d)
+		b.evidence.add(d)
+	}
+}
+
+func (b *builder) addOutcome(d *history.Digest) {
+	b.Requests++
+	switch d.Outcome {
+	case proxy.OutcomeOK:
+		b.ok++
+		b.e2e.add(d.E2E)
+	case "":
+		b.Unfinished++
+	default:
+		b.Outcomes[d.Outcome]++
+	}
+	if d.Queue != history.Unknown {
+		b.Queue.Known++
+	} else if d.QueueUnknown() && !failed(d) {
+		b.Queue.Unknown++
+	}
+}
+
+func (b *builder) addTimes(d *history.Digest) {
+	b.ttft.add(d.TTFT)
+	if !d.Is(history.TokensCounted) {
+		b.tpot.add(d.TPOT)
+	}
+	for i, spent := range [...]time.Duration{d.Upload, d.Gate, d.Load, d.Queue, d.Prefill, d.QueueAndPrefill} {
+		b.phases[i].add(spent)
+	}
+	b.decode.add(d.Decode)
+	if d.Is(history.QueueEstimated) {
+		b.estimated++
+	}
+	if d.Is(history.Abandoned) {
+		b.abandoned.add(d.E2E)
+	}
+	if d.InFlight == history.Unknown {
+		return
+	}
+	load := &b.loads[min(bits.Len64(uint64(d.InFlight)), len(loadBands)-1)]
+	load.requests++
+	load.ttft.add(d.TTFT)
+	if d.Is(history.Abandoned) {
+		load.abandoned++
+	}
+}
+
+func (b *builder) addUsage(d *history.Digest) {
+	slotMs := ms(d.InSlot().Length())
+	b.slotMs += slotMs
+	b.keys.of(d.Key).add(d, slotMs)
+	b.models.of(d.Model).add(d, slotMs)
+	if d.User != "" {
+		b.users.of(d.User).add(d, slotMs)
+	}
+}
+
+func (b *builder) addSample(s *history.Sample) {
+	b.queues.addSample(s)
+	b.evidence.addSample(s)
+}
+
+func (b *builder) phaseMs(phase proxy.Phase) float64 {
+	return b.phases[slices.Index(waitingPhases[:], phase)].ms
+}
+
+func (b *builder) waitingMs() (sum float64) {
+	for _, phase := range b.phases {
+		sum += phase.ms
+	}
+	return sum
+}
+
+func (b *builder) finish() *Report {
+	if b.ok > 0 {
+		b.Outcomes[proxy.OutcomeOK] = b.ok
+	}
+	b.Instances = append([]string{}, slices.Sorted(maps.Keys(b.queues.lines))...)
+	b.TTFT, b.E2E, b.TPOT, b.Abandoned = b.ttft.percentiles(), b.e2e.percentiles(), b.tpot.percentiles(), b.abandoned.percentiles()
+	b.Keys, b.Users, b.Models = b.keys.rows(b.slotMs), b.users.rows(b.slotMs), b.models.rows(b.slotMs)
+	b.Phases, b.ByLoad = b.phaseShares(), b.loadRows()
+	if b.decode.count > 0 {
+		b.DecodeMs = new(rounded(b.decode.ms))
+	}
+	b.queues.fill(&b.Queue)
+	b.TooLittleData = b.Requests < minRequests
+	b.Findings, b.Notes = b.findings(), b.notes()
+	return new(b.Report)
+}
+
+func (b *builder) phaseShares() []PhaseShare {
+	shares := []PhaseShare{}
+	for i, phase := range waitingPhases {
+		if spent := b.phases[i]; spent.count > 0 {
+			shares = append(shares, PhaseShare{
+				Phase: phase, Ms: rounded(spent.ms), Share: share(spent.ms, b.waitingMs()),
+				Estimated: b.estimated > 0 && (phase == proxy.PhaseQueue || phase == proxy.PhasePrefill),
+			})
+		}
+	}
+	return shares
+}
+
+func (b *builder) loadRows() []LoadRow {
+	rows := []LoadRow{}
+	for i, name := range loadBands {
+		if load := &b.loads[i]; load.requests > 0 {
+			rows = append(rows, LoadRow{InFlight: name, Requests: load.requests, TTFT: load.ttft.percentiles(), Abandoned: load.abandoned})
+		}
+	}
+	return rows
+}

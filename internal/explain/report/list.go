@@ -1,0 +1,152 @@
+package report
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/csv"
+	"encoding/json"
+	"io"
+	"reflect"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"waitscope/internal/human"
+	"waitscope/internal/store/history"
+	"waitscope/proxy"
+)
+
+// Lister writes a list of Records, a page with each call.
+type Lister func([]proxy.Record) error
+
+// ListJSON writes a Record a line.
+func ListJSON(w io.Writer) Lister {
+	return func(records []proxy.Record) error {
+		var lines bytes.Buffer
+		encoder := json.NewEncoder(&lines)
+		for i := range records {
+			if err := encoder.Encode(&records[i]); err != nil {
+				return err
+			}
+		}
+		_, err := lines.WriteTo(w)
+		return err
+	}
+}
+
+// ListTable writes a table for a terminal. Each page has its own heading, since it has its own widths.
+func ListTable(w io.Writer) Lister {
+	return func(records []proxy.Record) error {
+		p := newPage(w, "")
+		hasUsers := slices.ContainsFunc(records, func(r proxy.Record) bool { return r.User != "" })
+		row := func(cells ...string) {
+			if !hasUsers {
+				cells = slices.Delete(cells, 3, 4)
+			}
+			p.row(cells...)
+		}
+		if len(records) > 0 {
+			row("TIME", "ID", "KEY", "USER", "MODEL", "OUTCOME", "QUEUED", "TTFT", "E2E", "IN", "OUT")
+		}
+		for i := range records {
+			r := &records[i]
+			row(Moment(r.Time), r.ID, name(r.Key), name(r.User), name(r.Model), outcome(r),
+				queued(r), optional(r.TTFTMs, human.Duration), human.Duration(r.E2EMs),
+				optional(r.InputTokens, number), human.About(r.TokensSource == proxy.SourceCounted, optional(r.OutputTokens, number)))
+		}
+		return p.flush()
+	}
+}
+
+func outcome(r *proxy.Record) string {
+	switch {
+	case r.Abandoned():
+		return "abandoned"
+	case r.Status >= 400 && r.Outcome != proxy.OutcomeCancelled:
+		return string(r.Outcome) + " " + number(r.Status)
+	}
+	return cmp.Or(string(r.Outcome), "unfinished")
+}
+
+// queued is the time at the gate and in the server's queue, which is a lower bound if only the first is known.
+func queued(r *proxy.Record) string {
+	d := history.DigestOf(r)
+	switch sum := human.Duration(ms(max(0, d.Gate) + max(0, d.Queue))); {
+	case d.Queue >= 0:
+		return human.About(d.Is(history.QueueEstimated), sum)
+	case d.Gate < 0:
+		return human.Absent
+	case d.QueueUnknown():
+		return sum + "+"
+	default:
+		return sum
+	}
+}
+
+// formula finds where a spreadsheet would begin one, also in a locale that splits cells at semicolons.
+var formula = regexp.MustCompile(`(^|;)([\s\pZ\pC"]*[-=+@－＝＋＠])`)
+
+// ListCSV writes a column for each of a Record's fields. Text that a spreadsheet would take for a
+// formula gets an apostrophe in front.
+func ListCSV(w io.Writer) Lister {
+	out := csv.NewWriter(w)
+	fields := recordFields()
+	var rows [][]string
+	heading := make([]string, len(fields))
+	for i, f := range fields {
+		heading[i] = f.name
+	}
+	rows = append(rows, heading)
+	return func(records []proxy.Record) error {
+		for i := range records {
+			cells := make([]string, len(fields))
+			for column, f := range fields {
+				var isText bool
+				if cells[column], isText = f.of(&records[i]); isText && strings.ContainsAny(cells[column], "-=+@－＝＋＠") {
+					cells[column] = formula.ReplaceAllString(cells[column], "$1'$2")
+				}
+			}
+			rows = append(rows, cells)
+		}
+		err := out.WriteAll(rows)
+		rows = nil
+		return err
+	}
+}
+
+// field is one of the fields in a Record's JSON. They are found by reflection, so that a new one
+// is never missing from an export.
+type field struct {
+	name  string
+	index int
+}
+
+func recordFields() []field {
+	var fields []field
+	for f := range reflect.TypeFor[proxy.Record]().Fields() {
+		if name, _, _ := strings.Cut(f.Tag.Get("json"), ","); name != "" && name != "-" {
+			fields = append(fields, field{name: name, index: f.Index[0]})
+		}
+	}
+	return fields
+}
+
+// of returns "" for what is unknown.
+func (f field) of(r *proxy.Record) (cell string, isText bool) {
+	value := reflect.ValueOf(r).Elem().Field(f.index)
+	if value.IsZero() && value.Kind() != reflect.Float64 {
+		return "", false
+	}
+	switch value = reflect.Indirect(value); {
+	case value.Kind() == reflect.String:
+		return human.Plain(value.String()), true
+	case value.CanFloat():
+		return strconv.FormatFloat(value.Float(), 'f', -1, 64), false
+	case value.Type() == reflect.TypeFor[time.Time]():
+		return value.Interface().(time.Time).UTC().Format(time.RFC3339Nano), false
+	}
+	text, _ := json.Marshal(value.Interface()) // it was read from JSON
+	return string(text), false
+}

@@ -1,0 +1,57 @@
+package report
+
+import (
+	"encoding/csv"
+	"slices"
+	"strings"
+	"testing"
+
+	"waitscope/internal/store/history"
+	"waitscope/internal/store/history/historytest"
+	"waitscope/proxy"
+)
+
+func TestCSVIsSafeInASpreadsheet(t *testing.T) {
+	for model, want := range map[string]string{
+		"=1+1": "'=1+1", "+1": "'+1", "-1": "'-1", "@SUM(A1)": "'@SUM(A1)", "  =1": "'  =1", "＝1": "'＝1", "a;=1": "a;'=1",
+		"\t=1": "\ufffd=1", "a\r\n=1": "a\ufffd\ufffd=1", `a,"b"`: `a,"b"`, "llama-3.1": "llama-3.1",
+	} {
+		var out strings.Builder
+		write := ListCSV(&out)
+		check(t, write([]proxy.Record{{Time: start, Model: model, QueueMs: new(0.0), E2EMs: 1e7}}))
+		check(t, write([]proxy.Record{{}}))
+		rows, err := csv.NewReader(strings.NewReader(out.String())).ReadAll()
+		check(t, err)
+		same(t, "rows", len(rows), 3)
+		var got []string
+		for _, column := range []string{"model", "time", "queue_ms", "ttft_ms", "e2e_ms", "status"} {
+			got = append(got, rows[1][slices.Index(rows[0], column)])
+		}
+		same(t, "cells", got, []string{want, "2026-03-14T15:10:00Z", "0", "", "10000000", ""})
+	}
+}
+
+func TestNamesDoNotActOnATerminal(t *testing.T) {
+	const hostile = "x\x1b[2J\r\t\u202ey"
+	w := flooded().every(1, func(r *proxy.Record) {
+		r.Key, r.User, r.Model, r.UserAgent, r.ID = r.Key+hostile, hostile, hostile, hostile, r.ID+hostile
+	})
+	r := *w.records[5]
+	var out strings.Builder
+	check(t, w.report(t).WriteText(&out))
+	check(t, ListTable(&out)([]proxy.Record{r}))
+	check(t, WriteRequest(&out, &r, history.Behind{
+		Wait: history.Range{From: start, To: after(1)}, Total: 1, Requests: []history.Ahead{{Record: r}}, Keys: []history.KeyTime{{Key: r.Key}},
+	}))
+	if strings.ContainsAny(out.String(), "\x1b\r\t\u202e") {
+		t.Errorf("control characters in %q", out.String())
+	}
+}
+
+func TestTableMarksWhatIsNotExact(t *testing.T) {
+	gated := historytest.HideQueue(three().records[0])
+	gated.GateMs, gated.TokensSource = new(40.0), proxy.SourceCounted
+	var out strings.Builder
+	check(t, ListTable(&out)([]proxy.Record{*gated, *historytest.Abandoned("left", "a", "bob", start, 3e9)}))
+	mentions(t, strings.Join(strings.Fields(out.String()), " "), "ok 40 ms+ 207 ms 2.01 s 40 ~100", "abandoned ~3.00 s - 3.00 s - -")
+}

@@ -1,0 +1,94 @@
+package report
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"waitscope/internal/human"
+)
+
+const (
+	pageWidth = 100
+	nameWidth = 40
+)
+
+// page writes text for a terminal. Everything goes through human.Plain, since names are clients' text.
+type page struct {
+	out     *bufio.Writer
+	columns *tabwriter.Writer
+	indent  string
+}
+
+func newPage(w io.Writer, indent string) *page {
+	out := bufio.NewWriter(w)
+	return &page{out: out, columns: tabwriter.NewWriter(out, 0, 0, 2, ' ', 0), indent: indent}
+}
+
+func (p *page) line(format string, args ...any) {
+	p.columns.Flush()
+	fmt.Fprintln(p.out, human.Plain(fmt.Sprintf(format, args...)))
+}
+
+func (p *page) heading(format string, args ...any) {
+	p.line("")
+	p.line(format, args...)
+}
+
+func (p *page) row(cells ...string) {
+	for i, cell := range cells {
+		cells[i] = human.Plain(cell)
+	}
+	fmt.Fprintln(p.columns, p.indent+strings.TrimRight(strings.Join(cells, "\t"), "\t"))
+}
+
+// paragraph wraps text after a lead, but never inside a `command`.
+func (p *page) paragraph(lead, text string) {
+	line, empty := p.indent+lead, true
+	for words := strings.Fields(text); len(words) > 0; {
+		word := words[0]
+		for words = words[1:]; strings.Count(word, "`")%2 == 1 && len(words) > 0; words = words[1:] {
+			word += " " + words[0]
+		}
+		if !empty && len(line)+1+len(word) > pageWidth {
+			p.line("%s", line)
+			line, empty = p.indent+strings.Repeat(" ", len(lead)), true
+		}
+		if !empty {
+			line += " "
+		}
+		line, empty = line+word, false
+	}
+	p.line("%s", line)
+}
+
+func (p *page) flush() error {
+	p.columns.Flush()
+	return p.out.Flush() // which has kept any earlier error
+}
+
+// Moment writes a time in the local zone, in a form that the commands read back.
+func Moment(t time.Time) string { return t.Local().Format(time.DateTime) }
+
+func name(text string) string {
+	if runes := []rune(text); len(runes) > nameWidth {
+		return string(runes[:nameWidth/2]) + "…" + string(runes[len(runes)-nameWidth/2+1:])
+	} else if text == "" {
+		return human.Absent
+	}
+	return text
+}
+
+func optional[T any](value *T, format func(T) string) string {
+	if value == nil {
+		return human.Absent
+	}
+	return format(*value)
+}
+
+func number[N int | int64](n N) string { return fmt.Sprint(n) }
+
+func bar(share float64) string { return strings.Repeat("#", int(max(0, min(share, 1))*30+0.5)) }

@@ -1,0 +1,216 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"waitscope/internal/human"
+	"waitscope/internal/store/history"
+	"waitscope/proxy"
+)
+
+// WriteText writes the report for a terminal, with times in the local zone.
+func (r *Report) WriteText(w io.Writer) error {
+	p := newPage(w, "  ")
+	r.writeSummary(p)
+	if r.Requests > 0 {
+		r.writeTimes(p)
+		r.writePhases(p)
+		r.writeLoads(p)
+		writeUsage(p, "key", r.Keys)
+		writeUsage(p, "user", r.Users)
+		writeUsage(p, "model", r.Models)
+		r.writeQueue(p)
+	}
+	if len(r.Notes) > 0 {
+		p.heading("Notes")
+		for _, note := range r.Notes {
+			p.paragraph("- ", note)
+		}
+	}
+	r.writeFindings(p)
+	return p.flush()
+}
+
+func (r *Report) writeSummary(p *page) {
+	from := "the start of the history"
+	if !r.From.IsZero() {
+		from = Moment(r.From)
+	}
+	to := cmp.Or(r.To, time.Now())
+	p.line("From %s to %s %s", from, Moment(to), to.Local().Format("MST"))
+	var parts []string
+	for _, outcome := range []proxy.Outcome{proxy.OutcomeOK, proxy.OutcomeError, proxy.OutcomeTimeout, proxy.OutcomeCancelled} {
+		if n := r.Outcomes[outcome]; n > 0 {
+			parts = append(parts, fmt.Sprint(n, " ", outcome))
+		}
+	}
+	if r.Unfinished > 0 {
+		parts = append(parts, fmt.Sprint(r.Unfinished, " unfinished"))
+	}
+	summary := strings.TrimSuffix(human.Count(r.Requests, "request")+": "+strings.Join(parts, ", "), ": ")
+	if n := r.Outcomes[proxy.OutcomeRejected]; n > 0 {
+		summary += fmt.Sprintf("; the proxy refused %d more", n)
+	}
+	p.line("%s", summary)
+}
+
+func (t *Percentiles) cell(pick func(*Percentiles) float64) string {
+	if t == nil {
+		return human.Absent
+	}
+	return human.About(t.Approximate, human.Duration(pick(t)))
+}
+
+func p50(t *Percentiles) float64 { return t.P50 }
+func p90(t *Percentiles) float64 { return t.P90 }
+func p95(t *Percentiles) float64 { return t.P95 }
+func p99(t *Percentiles) float64 { return t.P99 }
+
+func (r *Report) writeTimes(p *page) {
+	p.heading("Times (~ marks an estimate, and - what is not known)")
+	p.row("", "COUNT", "P50", "P90", "P95", "P99", "MAX")
+	row := func(label string, t *Percentiles) {
+		count, longest := 0, human.Absent
+		if t != nil {
+			count, longest = t.Count, human.Duration(t.Max)
+		}
+		p.row(label, number(count), t.cell(p50), t.cell(p90), t.cell(p95), t.cell(p99), longest)
+	}
+	row("TTFT", r.TTFT)
+	row("Abandoned waits", r.Abandoned)
+	row("End to end", r.E2E)
+	row("Per output token", r.TPOT)
+}
+
+func (r *Report) writePhases(p *page) {
+	if len(r.Phases) == 0 {
+		return
+	}
+	p.heading("Waiting before output, by phase")
+	for _, phase := range r.Phases {
+		p.row(string(phase.Phase), human.About(phase.Estimated, human.Duration(phase.Ms)), human.Percent(phase.Share), bar(phase.Share))
+	}
+	if r.DecodeMs != nil {
+		p.paragraph("", "The output itself took "+human.Duration(*r.DecodeMs)+" more.")
+	}
+}
+
+func (r *Report) writeLoads(p *page) {
+	if len(r.ByLoad) == 0 {
+		return
+	}
+	p.heading("TTFT by load at arrival")
+	p.row("OTHERS IN FLIGHT", "REQUESTS", "P50", "P95", "ABANDONED")
+	for _, row := range r.ByLoad {
+		p.row(row.InFlight, number(row.Requests), row.TTFT.cell(p50), row.TTFT.cell(p95), number(row.Abandoned))
+	}
+}
+
+func writeUsage(p *page, kind string, rows []Usage) {
+	if len(rows) == 0 {
+		return
+	}
+	p.heading("Usage by %s", kind)
+	p.row(strings.ToUpper(kind), "REQUESTS", "FAILED", "ABANDONED", "TOKENS IN", "TOKENS OUT", "SLOT TIME", "TTFT P50", "TTFT P95")
+	for _, u := range rows {
+		label, requests := name(u.Name), number(u.Requests)
+		if u.Rest {
+			label = "(the rest)"
+		}
+		if u.Refused > 0 {
+			requests += fmt.Sprintf(" (+%d refused)", u.Refused)
+		}
+		p.row(label, requests, number(u.Errors), number(u.Abandoned),
+			human.About(u.TokensPartial, optional(u.InputTokens, number)), human.About(u.TokensPartial, optional(u.OutputTokens, number)),
+			human.Percent(u.SlotShare), u.TTFT.cell(p50), u.TTFT.cell(p95))
+	}
+}
+
+func (r *Report) writeQueue(p *page) {
+	q := r.Queue
+	switch {
+	case q.Count == 0 && q.Known == 0:
+		p.heading("Queue episodes: cannot be told, since no request has a queue time")
+	case q.Count == 0:
+		p.heading("Queue episodes: none")
+	case q.Unseen == nil:
+		p.heading("Queue episodes: %d", q.Count)
+	default:
+		p.heading("Queue episodes: %d, of which scrapes saw %d", q.Count, q.Seen)
+	}
+	if q.Count == 0 {
+		if q.ScrapedPeak != nil && *q.ScrapedPeak > 0 {
+			p.paragraph("", fmt.Sprintf("The server's own gauge showed up to %g waiting.", *q.ScrapedPeak))
+		}
+		return
+	}
+	if q.Count > len(q.Episodes) {
+		p.paragraph("", fmt.Sprintf("These are the %d with the most waiting.", len(q.Episodes)))
+	}
+	// A column that is empty throughout is left off.
+	instance := func(text string) string {
+		if len(r.Instances) < 2 {
+			return ""
+		}
+		return text
+	}
+	p.row("START", "LENGTH", "PEAK", "WAITED", "SEEN BY A SCRAPE", "SLOTS HELD BY", instance("INSTANCE"))
+	for _, e := range q.Episodes {
+		length := human.About(e.Estimated, human.Duration(e.LengthMs))
+		if e.Ongoing {
+			length += " so far"
+		}
+		p.row(Moment(e.Start), length, number(e.Peak), number(e.Requests), e.seen(), holders(e.Holders), instance(name(e.Instance)))
+	}
+}
+
+func (e *Episode) seen() string {
+	switch {
+	case e.SeenByScrape == nil:
+		return human.Absent
+	case *e.SeenByScrape:
+		return "yes"
+	case e.GateMs > e.WaitedMs/2:
+		return "no, at the gate"
+	case e.Scrapes == 0:
+		return "no, between scrapes"
+	}
+	return "no, in " + human.Count(e.Scrapes, "scrape")
+}
+
+func holders(keys []history.KeyTime) string {
+	var parts []string
+	for _, key := range keys[:min(len(keys), maxHolders)] {
+		parts = append(parts, name(cmp.Or(key.Key, "(no key)"))+" "+human.Percent(key.Share))
+	}
+	return cmp.Or(strings.Join(parts, ", "), human.Absent)
+}
+
+func (r *Report) writeFindings(p *page) {
+	if r.Requests == 0 && len(r.Findings) == 0 {
+		return
+	}
+	p.heading("Findings")
+	switch {
+	case len(r.Findings) > 0:
+	case r.TooLittleData:
+		p.paragraph("", "Too little data to say.")
+	default:
+		p.paragraph("", "Nothing stands out.")
+	}
+	for i, f := range r.Findings {
+		lead := fmt.Sprintf("%d. ", i+1)
+		hanging := strings.Repeat(" ", len(lead))
+		p.paragraph(lead, f.Text)
+		if f.Advice != "" {
+			p.paragraph(hanging, f.Advice)
+		}
+		if f.RequestID != "" {
+			p.paragraph(hanging, "The worst: `waitscope history "+f.RequestID+"`")
+		}
+	}
+}

@@ -1,0 +1,141 @@
+package report
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"waitscope/internal/store/history"
+	"waitscope/proxy"
+)
+
+const (
+	maxUsageRows = 50
+	// maxNames bounds memory, since clients can invent users and models. On reaching it, the less
+	// used half is added to the rest, so that a name in real use keeps its row.
+	maxNames = 20000
+)
+
+type usage struct {
+	Usage
+	input, output int64 // history.Unknown until a request has a count
+	ttft          times
+}
+
+func newUsage(name string) *usage {
+	return &usage{Usage: Usage{Name: name}, input: history.Unknown, output: history.Unknown}
+}
+
+func addTokens(total *int64, tokens int64) {
+	if tokens >= 0 {
+		*total = max(0, *total) + tokens
+	}
+}
+
+func (u *usage) add(d *history.Digest, slotMs float64) {
+	if d.Outcome == proxy.OutcomeRejected {
+		u.Refused++
+		return
+	}
+	u.Requests++
+	u.SlotMs += slotMs
+	u.ttft.add(d.TTFT)
+	addTokens(&u.input, d.InputTokens)
+	addTokens(&u.output, d.OutputTokens)
+	switch {
+	case failed(d):
+		u.Errors++
+	case d.Is(history.Abandoned):
+		u.Abandoned++
+	}
+	if d.Is(history.TokensCounted) || d.InputTokens < 0 && (d.Outcome == proxy.OutcomeOK || d.TTFT >= 0) {
+		u.TokensPartial = true
+	}
+}
+
+func failed(d *history.Digest) bool {
+	return d.Outcome == proxy.OutcomeError || d.Outcome == proxy.OutcomeTimeout
+}
+
+// absorb leaves out TTFT, so the row of the rest has none.
+func (u *usage) absorb(other *usage) {
+	u.Requests += other.Requests
+	u.Errors += other.Errors
+	u.Refused += other.Refused
+	u.Abandoned += other.Abandoned
+	u.SlotMs += other.SlotMs
+	u.TokensPartial = u.TokensPartial || other.TokensPartial
+	addTokens(&u.input, other.input)
+	addTokens(&u.output, other.output)
+}
+
+func (u *usage) row(allSlotMs float64) Usage {
+	row := u.Usage
+	row.TTFT, row.SlotMs, row.SlotShare = u.ttft.percentiles(), rounded(u.SlotMs), share(u.SlotMs, allSlotMs)
+	if u.input >= 0 {
+		row.InputTokens = &u.input
+	}
+	if u.output >= 0 {
+		row.OutputTokens = &u.output
+	}
+	return row
+}
+
+// usageTable is usage by one kind of name.
+type usageTable struct {
+	names      map[string]*usage
+	latest     *usage // often the one wanted next
+	rest       *usage
+	overflowed bool
+}
+
+func newUsageTable() usageTable {
+	rest := newUsage("")
+	rest.Rest = true
+	return usageTable{names: map[string]*usage{}, rest: rest}
+}
+
+func (t *usageTable) of(name string) *usage {
+	if t.latest != nil && t.latest.Name == name {
+		return t.latest
+	}
+	u := t.names[name]
+	if u == nil {
+		if len(t.names) == maxNames {
+			t.keep(maxNames / 2)
+			t.overflowed = true
+		}
+		u = newUsage(name)
+		t.names[name] = u
+	}
+	t.latest = u
+	return u
+}
+
+// keep returns the most used names in order, and adds the others to the rest.
+func (t *usageTable) keep(most int) []*usage {
+	ranked := slices.SortedFunc(maps.Values(t.names), func(a, b *usage) int {
+		if order := cmp.Or(b.Requests-a.Requests, a.Errors-b.Errors, b.Refused-a.Refused); order != 0 {
+			return order
+		}
+		return strings.Compare(a.Name, b.Name)
+	})
+	most = min(most, len(ranked))
+	for _, u := range ranked[most:] {
+		t.rest.absorb(u)
+		delete(t.names, u.Name)
+	}
+	return ranked[:most]
+}
+
+func (t *usageTable) rows(allSlotMs float64) []Usage {
+	rows := []Usage{}
+	for _, u := range t.keep(maxUsageRows) {
+		rows = append(rows, u.row(allSlotMs))
+	}
+	if t.rest.Requests+t.rest.Refused > 0 {
+		rows = append(rows, t.rest.row(allSlotMs))
+	}
+	return rows
+}

@@ -1,0 +1,178 @@
+// Package upstream sends requests to the model server, each exactly once.
+//
+// It writes and parses HTTP with net/http, but does without http.Transport: that costs two more
+// goroutines and two hand-overs for each request, and it keeps idle connections that a server may
+// be closing, or that tie up one of llama.cpp's few HTTP threads.
+package upstream
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"net"
+	"net/http"
+	"net/url"
+	"sync/atomic"
+	"time"
+
+	"waitscope/internal/forward/socket"
+)
+
+const (
+	connectTimeout  = 10 * time.Second
+	maxHeaderBytes  = 1 << 20
+	readBufferBytes = 2 << 10 // a stream holds it throughout; larger reads go round it
+)
+
+// How an exchange can fail. None of the messages holds anything that the server sent.
+var (
+	ErrUnreachable = errors.New("cannot connect")
+	ErrNoReply     = errors.New("the connection closed before a reply")
+	ErrMalformed   = errors.New("the reply is not HTTP")
+)
+
+// Client talks to one server. It uses no environment proxy and follows no redirect.
+type Client struct {
+	address string
+	tls     *tls.Config
+	// pools has one for connections last used for a reply of known length, and one for streams,
+	// since old llama.cpp builds close a connection after a stream without saying so.
+	pools   [2]pool
+	waiting atomic.Int64 // new connections that the server has not answered on yet
+}
+
+// New returns a Client for the server at an http or https address.
+func New(server *url.URL, settings *tls.Config) *Client {
+	if server.Scheme != "https" {
+		return &Client{address: net.JoinHostPort(server.Hostname(), cmp.Or(server.Port(), "80"))}
+	}
+	if settings = settings.Clone(); settings == nil {
+		settings = &tls.Config{MinVersion: tls.VersionTLS12}
+	}
+	settings.ServerName = cmp.Or(settings.ServerName, server.Hostname())
+	settings.NextProtos = []string{"http/1.1"}
+	settings.ClientSessionCache = tls.NewLRUClientSessionCache(1)
+	return &Client{address: net.JoinHostPort(server.Hostname(), cmp.Or(server.Port(), "443")), tls: settings}
+}
+
+// Close closes the idle connections, and keeps no more.
+func (c *Client) Close() {
+	for i := range c.pools {
+		c.pools[i].close()
+	}
+}
+
+// Connect returns a connection for one exchange, which ends with its Release.
+func (c *Client) Connect(ctx context.Context) (*Conn, error) {
+	for i := range c.pools {
+		if conn := c.pools[i].get(); conn != nil {
+			return conn, nil
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	dialed, err := new(net.Dialer).DialContext(ctx, "tcp", c.address)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
+	}
+	conn := &Conn{client: c, socket: dialed.(*net.TCPConn), fresh: true}
+	conn.stream = socket.Wrap(conn.socket)
+	if c.tls != nil {
+		secure := tls.Client(conn.stream, c.tls)
+		if err := secure.HandshakeContext(ctx); err != nil {
+			dialed.Close()
+			return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
+		}
+		conn.stream = secure
+	}
+	conn.limited.R = conn.stream
+	conn.reader = bufio.NewReaderSize(&conn.limited, readBufferBytes)
+	c.waiting.Add(1)
+	return conn, nil
+}
+
+// Conn is a connection to the server. Send may run beside Receive, and Abort beside anything.
+type Conn struct {
+	client  *Client
+	socket  *net.TCPConn
+	stream  net.Conn // the socket, or TLS on it
+	limited io.LimitedReader
+	reader  *bufio.Reader
+	fresh   bool
+	sent    atomic.Bool
+	aborted atomic.Bool
+
+	idleSince time.Time
+	expiry    *time.Timer
+}
+
+// Receive reads the headers of the reply to request, past any interim ones.
+func (c *Conn) Receive(request *http.Request) (*http.Response, error) {
+	defer c.answered()
+	c.limited.N = maxHeaderBytes
+	for {
+		if _, err := c.reader.Peek(1); err != nil {
+			return nil, ErrNoReply
+		}
+		reply, err := http.ReadResponse(c.reader, request)
+		if err != nil || reply.StatusCode < http.StatusContinue {
+			return nil, ErrMalformed
+		}
+		if reply.StatusCode >= http.StatusOK || reply.StatusCode == http.StatusSwitchingProtocols {
+			c.limited.N = math.MaxInt64
+			return reply, nil
+		}
+	}
+}
+
+func (c *Conn) answered() {
+	if c.fresh {
+		c.fresh = false
+		c.client.waiting.Add(-1)
+	}
+}
+
+// HasArrived reports whether some of the body came with the headers.
+func (c *Conn) HasArrived() bool { return c.reader.Buffered() > 0 }
+
+// ReadArrived fills p from a body of known length, as far as that takes no longer than patience.
+// An error shows at the next read.
+func (c *Conn) ReadArrived(reply *http.Response, p []byte, patience time.Duration) int {
+	_ = c.stream.SetReadDeadline(time.Now().Add(patience))
+	n, _ := io.ReadFull(reply.Body, p)
+	_ = c.stream.SetReadDeadline(time.Time{})
+	return n
+}
+
+// Tunnel returns the two directions of a connection that has switched protocols.
+func (c *Conn) Tunnel() (io.Reader, io.Writer) { return c.reader, c.stream }
+
+// Abort closes the connection, which is what frees the server's slot.
+func (c *Conn) Abort() {
+	c.aborted.Store(true)
+	c.socket.Close()
+}
+
+// Release ends the exchange. A reply that was read to its end may leave the connection for reuse;
+// pass nil for any other.
+func (c *Conn) Release(whole *http.Response) {
+	c.answered()
+	// Some servers close after any error. And while a new connection is unanswered, it may be
+	// waiting for the very thread that this one would keep.
+	if whole == nil || whole.Close || whole.StatusCode >= http.StatusBadRequest || c.client.waiting.Load() > 0 ||
+		!c.sent.Load() || c.aborted.Load() || c.HasArrived() {
+		c.Abort()
+		return
+	}
+	c.sent.Store(false)
+	if whole.ContentLength < 0 {
+		c.client.pools[0].put(c)
+	} else {
+		c.client.pools[1].put(c)
+	}
+}

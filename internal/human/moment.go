@@ -1,0 +1,143 @@
+package human
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const day = 24 * time.Hour
+
+var (
+	term  = regexp.MustCompile(`^(\d+(?:\.\d+)?|\.\d+) ?([a-z]+) ?`)
+	units = map[string]time.Duration{
+		"ms": time.Millisecond, "s": time.Second, "sec": time.Second, "second": time.Second,
+		"m": time.Minute, "min": time.Minute, "minute": time.Minute, "h": time.Hour, "hr": time.Hour, "hour": time.Hour,
+		"d": day, "day": day, "w": 7 * day, "week": 7 * day,
+	}
+	dateAndClock = regexp.MustCompile(`^(.*?)[ t]??(\d{1,2}(?::\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?| ?[ap]m))? ?(z|utc|[+-]\d\d:?\d\d)?$`)
+	clocks       = []string{"15:04", "15:04:05", "3:04pm", "3:04:05pm", "3pm"}
+	dates        = []string{"2006-1-2", "2006/1/2", "2 Jan 2006", "2 January 2006", "Jan 2 2006", "January 2 2006"}
+)
+
+func tidy(text string) string {
+	return strings.Join(strings.Fields(strings.ToLower(strings.ReplaceAll(text, ", ", " "))), " ")
+}
+
+// ParseLength reads a length of time, such as 500ms, 1h30m, 2d or "90 min".
+func ParseLength(text string) (time.Duration, error) {
+	const longest = 100 * 365 * day
+	var sum float64
+	for rest := tidy(text); ; {
+		match := term.FindStringSubmatch(rest)
+		if match == nil {
+			break
+		}
+		unit, known := units[match[2]]
+		if !known {
+			unit, known = units[strings.TrimSuffix(match[2], "s")]
+		}
+		number, err := strconv.ParseFloat(match[1], 64)
+		if sum += number * float64(unit); !known || err != nil || sum > float64(longest) {
+			break
+		}
+		if rest = rest[len(match[0]):]; rest == "" {
+			return time.Duration(sum), nil
+		}
+	}
+	return 0, fmt.Errorf("%q is not a length of time: give a number and a unit, such as 500ms, 2s, 5m, 1h or 2d", text)
+}
+
+// Moment is a time that somebody typed.
+type Moment struct {
+	time.Time
+	dayOnly, clockOnly, ago bool
+}
+
+// ParseMoment reads how long ago, a time of day, a date, or a date and a time, in now's zone unless the
+// text has its own. Without a date or a year it is the latest such time that is not after now.
+func ParseMoment(text string, now time.Time) (Moment, error) {
+	clean := tidy(text)
+	if ago, err := ParseLength(strings.TrimPrefix(strings.TrimSuffix(clean, " ago"), "-")); err == nil {
+		return Moment{Time: now.Add(-ago), ago: true}, nil
+	}
+	if clean == "now" {
+		return Moment{Time: now}, nil
+	}
+	if parts := dateAndClock.FindStringSubmatch(clean); parts != nil && parts[1]+parts[2] != "" {
+		if moment, ok := assemble(parts[1], parts[2], parts[3], now); ok {
+			return moment, nil
+		}
+	}
+	return Moment{}, fmt.Errorf(`%q is not a time: give how long ago (90m, 2d), a time of day (15:10), `+
+		`or a date with the year first or the month in letters (2026-03-14, "14 Mar 15:10", "yesterday 9am")`, text)
+}
+
+func assemble(dateText, clockText, zoneText string, now time.Time) (Moment, bool) {
+	if zoneText != "" {
+		zoned, ok := parseAny([]string{"Z07:00", "Z0700", "MST"}, strings.ToUpper(zoneText))
+		if !ok {
+			return Moment{}, false
+		}
+		_, offset := zoned.Zone()
+		now = now.In(time.FixedZone("", offset))
+	}
+	date, ok := parseDate(dateText, now)
+	var clock time.Time
+	if ok && clockText != "" {
+		clock, ok = parseAny(clocks, strings.ReplaceAll(clockText, " ", ""))
+	}
+	at := time.Date(date.Year(), date.Month(), date.Day(), clock.Hour(), clock.Minute(), clock.Second(), clock.Nanosecond(), now.Location())
+	if dateText == "" && at.After(now) {
+		at = at.AddDate(0, 0, -1)
+	}
+	return Moment{Time: at, dayOnly: clockText == "", clockOnly: dateText == ""}, ok
+}
+
+func parseDate(text string, now time.Time) (time.Time, bool) {
+	switch text {
+	case "", "today":
+		return now, true
+	case "yesterday":
+		return now.AddDate(0, 0, -1), true
+	}
+	if date, ok := parseAny(dates, text); ok {
+		return date, true
+	}
+	today := time.Date(now.Year(), now.Month(), now.Day(), 0, 0, 0, 0, time.UTC)
+	if date, ok := parseAny(dates, fmt.Sprint(text, " ", now.Year())); ok && !date.After(today) {
+		return date, true
+	}
+	return parseAny(dates, fmt.Sprint(text, " ", now.Year()-1))
+}
+
+func parseAny(layouts []string, text string) (time.Time, bool) {
+	for _, layout := range layouts {
+		if parsed, err := time.Parse(layout, text); err == nil {
+			return parsed, true
+		}
+	}
+	return time.Time{}, false
+}
+
+// IsDay reports whether it names a day and no time in it.
+func (m Moment) IsDay() bool { return m.dayOnly }
+
+// AsEnd returns the moment as the end of a range. A day is included whole, and a time of day is the
+// first such after a start that is on the calendar.
+func (m Moment) AsEnd(start Moment) time.Time {
+	switch {
+	case m.dayOnly:
+		return m.AddDate(0, 0, 1)
+	case m.clockOnly && !start.IsZero() && !start.ago:
+		year, month, day := start.In(m.Location()).Date()
+		end := time.Date(year, month, day, m.Hour(), m.Minute(), m.Second(), m.Nanosecond(), m.Location())
+		if !end.After(start.Time) {
+			return end.AddDate(0, 0, 1)
+		}
+		return end
+	}
+	return m.Time
+}

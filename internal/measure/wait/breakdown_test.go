@@ -1,0 +1,108 @@
+package wait
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"testing"
+	"time"
+
+	"waitscope/internal/measure/known"
+)
+
+func ms(n int) Span { return known.Of(time.Duration(n) * time.Millisecond) }
+
+func (b *Breakdown) parts() []Span {
+	return []Span{b.Upload, b.Gate, b.Load, b.Queue, b.Prefill, b.QueueAndPrefill, b.Decode, known.Of(b.Other)}
+}
+
+func words(b Breakdown) string {
+	var out []string
+	for i, name := range []string{"upload", "gate", "load", "queue", "prefill", "queue_and_prefill", "decode", "other"} {
+		if part := b.parts()[i]; part.OK {
+			out = append(out, fmt.Sprintf("%s=%d", name, part.V.Milliseconds()))
+		}
+	}
+	return strings.Join(out, " ") + " source=" + b.QueueSource + " last=" + b.Last
+}
+
+func TestSplit(t *testing.T) {
+	// Each request is uploaded at 10 ms, sent at 11 and over at 1000, unless it says otherwise.
+	for _, c := range []struct {
+		name string
+		seen Observed
+		want string
+	}{
+		{"stated", Observed{FirstToken: ms(511), Stated: Work{Queue: ms(400)}, Slot: Estimate{At: ms(20)}},
+			"upload=10 queue=400 prefill=100 decode=489 other=1 source=server last=decode"},
+		{"derived by the first token", Observed{FirstToken: ms(511), Replied: ms(1000), Stated: Work{Prefill: ms(100), Decode: ms(300)}},
+			"upload=10 queue=400 prefill=100 decode=489 other=1 source=derived last=decode"},
+		{"derived by the end, where the first token was held back", Observed{FirstToken: ms(811), Replied: ms(1000), Stated: Work{Prefill: ms(100), Decode: ms(489)}},
+			"upload=10 queue=400 prefill=100 decode=189 other=301 source=derived last=decode"},
+		{"derived and not streamed", Observed{Decodes: true, Replied: ms(911), Stated: Work{Load: ms(200), Prefill: ms(100), Decode: ms(300)}},
+			"upload=10 load=200 queue=300 prefill=100 decode=300 other=90 source=derived last=decode"},
+		{"more work than time", Observed{FirstToken: ms(61), Stated: Work{Prefill: ms(100)}},
+			"upload=10 queue=0 prefill=50 decode=939 other=1 source=derived last=decode"},
+		{"estimated", Observed{FirstToken: ms(511), Slot: Estimate{At: ms(311)}},
+			"upload=10 queue=300 prefill=200 decode=489 other=1 source=estimated last=decode"},
+		{"estimated and not streamed", Observed{Decodes: true, Replied: ms(1000), Slot: Estimate{At: ms(311)}},
+			"upload=10 queue=300 other=690 source=estimated last=other"},
+		{"not told apart", Observed{FirstToken: ms(511)},
+			"upload=10 queue_and_prefill=500 decode=489 other=1 source= last=decode"},
+		{"an embedding", Observed{Replied: ms(911)},
+			"upload=10 queue_and_prefill=900 other=90 source= last=queue_and_prefill"},
+		{"refused", Observed{Refused: true, Replied: ms(1000)},
+			"upload=10 other=990 source= last=other"},
+		{"left in the queue", Observed{Slot: Estimate{Waiting: true}},
+			"upload=10 queue=989 other=1 source=estimated last=queue"},
+		{"left in prefill", Observed{Slot: Estimate{At: ms(611)}},
+			"upload=10 queue=600 prefill=389 other=1 source=estimated last=prefill"},
+		{"through the gate", Observed{Gated: true, Admitted: ms(410), Sent: ms(411), FirstToken: ms(511)},
+			"upload=10 gate=400 queue_and_prefill=100 decode=489 other=1 source= last=decode"},
+	} {
+		c.seen.Uploaded, c.seen.Sent, c.seen.End = ms(10), c.seen.Sent.Or(ms(11)), time.Second
+		if got := words(Split(c.seen)); got != c.want {
+			t.Errorf("%s:\ngot  %s\nwant %s", c.name, got, c.want)
+		}
+	}
+}
+
+func TestSplitBeforeTheServer(t *testing.T) {
+	for want, seen := range map[string]Observed{
+		"upload=1000 other=0 source= last=upload":      {End: time.Second},
+		"upload=10 gate=990 other=0 source= last=gate": {End: time.Second, Uploaded: ms(10), Gated: true},
+		"upload=10 other=990 source= last=other":       {End: time.Second, Uploaded: ms(10)},
+	} {
+		if got := words(Split(seen)); got != want {
+			t.Errorf("got  %s\nwant %s", got, want)
+		}
+	}
+}
+
+func TestPartsAddUpWhateverIsObserved(t *testing.T) {
+	random := rand.New(rand.NewPCG(5, 6))
+	span := func() Span {
+		if random.IntN(3) == 0 {
+			return Span{}
+		}
+		return known.Of(time.Duration(random.Int64N(int64(time.Second))))
+	}
+	yes := func() bool { return random.IntN(2) == 0 }
+	for range 20_000 {
+		seen := Observed{
+			Uploaded: span(), Gated: yes(), Admitted: span(), Sent: span(), FirstToken: span(), Replied: span(), End: span().V,
+			Decodes: yes(), Refused: yes(), Stated: Work{span(), span(), span(), span()}, Slot: Estimate{yes(), span()},
+		}
+		split := Split(seen)
+		var sum time.Duration
+		for _, part := range split.parts() {
+			if sum += part.V; part.V < 0 {
+				t.Fatalf("%+v has a negative part: %+v", seen, split)
+			}
+		}
+		if sum != seen.End.Truncate(time.Microsecond) || split.Queue.OK != (split.QueueSource != "") ||
+			split.QueueAndPrefill.OK && (split.Queue.OK || split.Prefill.OK) {
+			t.Fatalf("%+v gives %+v", seen, split)
+		}
+	}
+}

@@ -1,0 +1,129 @@
+package demo
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"time"
+
+	"waitscope/internal/explain/report"
+	"waitscope/internal/human"
+	"waitscope/internal/store/history"
+	"waitscope/proxy"
+)
+
+const (
+	maxPendingLines = 1024
+	rowsPerHeading  = 40
+)
+
+// printer puts Records and the story's text in one order, and never holds up a request.
+type printer struct {
+	options Options
+	pending chan func()
+	rows    int
+}
+
+func newPrinter(options Options) *printer {
+	p := &printer{options: options, pending: make(chan func(), maxPendingLines)}
+	go func() {
+		for print := range p.pending {
+			if print == nil {
+				return
+			}
+			print()
+		}
+	}()
+	return p
+}
+
+// close waits until what is pending has been printed.
+func (p *printer) close() {
+	done := make(chan struct{})
+	p.pending <- func() { close(done) }
+	p.pending <- nil
+	<-done
+}
+
+// offer drops what a blocked terminal has no room for.
+func (p *printer) offer(print func()) {
+	select {
+	case p.pending <- print:
+	default:
+	}
+}
+
+// Write sends text to stderr.
+func (p *printer) Write(data []byte) (int, error) {
+	text := string(data)
+	p.offer(func() { fmt.Fprint(p.options.Stderr, text) })
+	return len(data), nil
+}
+
+func (p *printer) record(record *proxy.Record) {
+	switch {
+	case record.Operation == "":
+	case p.options.JSON:
+		p.offer(func() { _ = json.NewEncoder(p.options.Stdout).Encode(record) })
+	default:
+		p.offer(func() { p.row(record) })
+	}
+}
+
+func (p *printer) row(r *proxy.Record) {
+	columns := func(arrived, key, gate, queue, prefill, decode, ttft, total, outcome string) {
+		if p.options.Gate {
+			queue = fmt.Sprintf("%8s %8s", gate, queue)
+		}
+		fmt.Fprintf(p.options.Stdout, "%-8s  %-6s %8s %8s %8s %8s %8s  %s\n", arrived, key, queue, prefill, decode, ttft, total, outcome)
+	}
+	if p.rows%rowsPerHeading == 0 {
+		columns("arrived", "key", "gate", "queue", "prefill", "decode", "TTFT", "total", "outcome")
+	}
+	p.rows++
+	mark := ""
+	if r.QueueSource == proxy.SourceEstimated {
+		mark = "~"
+	}
+	outcome := string(r.Outcome)
+	if r.Abandoned() {
+		outcome = "gave up waiting"
+	}
+	columns(r.Time.Local().Format(time.TimeOnly), cmp.Or(human.Plain(r.Key), "-"), show("", r.GateMs),
+		show(mark, r.QueueMs), show(mark, r.PrefillMs), show("", r.DecodeMs), show("", r.TTFTMs), show("", &r.E2EMs), outcome)
+}
+
+func show(mark string, ms *float64) string {
+	if ms == nil {
+		return "-"
+	}
+	return mark + human.Duration(*ms)
+}
+
+// conclude says what `waitscope report` finds in the demo's history.
+func conclude(ctx context.Context, out io.Writer, dir string, gate bool) error {
+	store, err := history.OpenReadOnly(dir)
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+	found, err := report.Build(ctx, store, history.Range{}, nil)
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(out, "\nWhat happened, by the report (requests: %d):\n", found.Requests)
+	for _, finding := range found.Findings {
+		fmt.Fprintf(out, "  * %s\n", human.Plain(finding.Text))
+	}
+	if len(found.Findings) == 0 {
+		fmt.Fprintln(out, "  Nothing stands out yet. The story takes about 15 s to unfold.")
+	}
+	fmt.Fprintln(out)
+	if !gate {
+		fmt.Fprintln(out, "The same traffic with fair sharing:  waitscope demo --gate")
+	}
+	fmt.Fprintln(out, "In front of your own server:         waitscope serve --upstream http://127.0.0.1:8080")
+	return nil
+}

@@ -1,0 +1,68 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"waitscope/internal/admit/keys"
+	"waitscope/internal/store/history"
+)
+
+func checkData(ctx context.Context, options Options) Findings {
+	return Findings{checkFolder(options), checkKeys(options.DataDir), checkHistory(ctx, options)}
+}
+
+func checkFolder(options Options) Finding {
+	dir := options.DataDir
+	existing := dir
+	for _, err := os.Stat(existing); errors.Is(err, fs.ErrNotExist) && filepath.Dir(existing) != existing; _, err = os.Stat(existing) {
+		existing = filepath.Dir(existing)
+	}
+	if err := tryWriting(existing); err != nil {
+		result := Fail
+		if options.Config.NoHistory { // keys can come from the config
+			result = Warn
+		}
+		return Finding{"data folder", result, fmt.Sprintf("cannot write in %s (%v): run as its owner, or name another with --data-dir", existing, err)}
+	}
+	if existing != dir {
+		return Finding{"data folder", OK, dir + " will be made at the first start"}
+	}
+	return Finding{"data folder", OK, dir + " can be written"}
+}
+
+func tryWriting(dir string) error {
+	file, err := os.CreateTemp(dir, ".waitscope-doctor-")
+	if failed, ok := errors.AsType[*fs.PathError](err); ok {
+		return failed.Err // without the temporary name
+	} else if err != nil {
+		return err
+	}
+	return errors.Join(file.Close(), os.Remove(file.Name()))
+}
+
+func checkKeys(dir string) Finding {
+	entries, err := keys.List(dir)
+	if err != nil {
+		return Finding{"client keys", Fail, err.Error()}
+	}
+	return Finding{"client keys", OK, fmt.Sprintf("%d in the data folder", len(entries))}
+}
+
+func checkHistory(ctx context.Context, options Options) Finding {
+	if options.Config.NoHistory {
+		return Finding{"history", Skipped, "turned off by --no-history"}
+	}
+	found, err := history.Check(ctx, options.DataDir)
+	switch {
+	case errors.Is(err, history.ErrNoHistory):
+		return Finding{"history", OK, "none yet"}
+	case err != nil:
+		return Finding{"history", Fail, err.Error()}
+	}
+	return Finding{"history", OK, found}
+}

@@ -1,0 +1,145 @@
+// Package inspect reads a server for the status and sample commands: bare, through the proxy's
+// client address, or from the proxy's admin address.
+package inspect
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"waitscope/internal/app/config"
+	"waitscope/internal/server/fetch"
+	"waitscope/internal/server/status"
+	"waitscope/scrape"
+)
+
+const (
+	clientKeyVariable = "WAITSCOPE_API_KEY"
+	adminKeyVariable  = "WAITSCOPE_ADMIN_KEY"
+)
+
+// Source is whatever answers at an address.
+type Source struct {
+	options scrape.Options
+	client  *fetch.Client
+	scraper *scrape.Scraper // nil for the admin address
+	proxied bool
+}
+
+// Reading is one look at a Source.
+type Reading struct {
+	status.Summary
+	Snapshot *scrape.Snapshot // nil from the admin address
+}
+
+// Open finds out, without a key, what is at options.Upstream, and then picks the key for it. A bare
+// server's is in the first of serverKeys that is set.
+func Open(ctx context.Context, options scrape.Options, serverKeys ...string) (*Source, error) {
+	s := &Source{options: options, client: fetch.New(options.Upstream, "", options.TLS)}
+	admin, err := s.locate(ctx)
+	if err != nil {
+		s.Close()
+		return nil, err
+	}
+	variables := serverKeys
+	if admin {
+		variables = append([]string{adminKeyVariable, clientKeyVariable}, serverKeys...)
+	} else if s.proxied {
+		variables = append([]string{clientKeyVariable}, serverKeys...)
+	}
+	s.options.Key, s.options.KeyName = firstKey(variables)
+	s.client.Key = s.options.Key
+	if !admin {
+		if s.scraper, err = scrape.New(s.options); err != nil {
+			s.Close()
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+// firstKey also words the variable for messages.
+func firstKey(variables []string) (key, name string) {
+	for i, variable := range variables {
+		if key = config.Secret(variable); key == "" {
+			continue
+		}
+		if i > 0 {
+			return key, variable + " (or set " + variables[0] + ")"
+		}
+		return key, variable
+	}
+	return "", strings.Join(variables[:min(len(variables), 2)], " or ")
+}
+
+func (s *Source) locate(ctx context.Context) (admin bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, fetch.Timeout)
+	defer cancel()
+	// The proxy lets this route pass without a key, and unlike /health it makes no server generate.
+	reply, err := s.client.JSON(ctx, "/v1/health")
+	if err != nil {
+		return false, err
+	}
+	if s.proxied = reply.Proxied(); s.proxied {
+		return false, nil
+	}
+	if reply, err = s.client.JSON(ctx, "/api/status"); err != nil {
+		return false, err
+	}
+	return reply.Field("model_loaded").Exists() || reply.Field("error.code").String() == "host_not_allowed" ||
+		strings.Contains(reply.Header.Get("WWW-Authenticate"), "waitscope"), nil
+}
+
+// Close drops the connections.
+func (s *Source) Close() {
+	s.client.Close()
+	if s.scraper != nil {
+		s.scraper.Close()
+	}
+}
+
+// Read looks once. The server's own trouble is in the Reading, not in the error.
+func (s *Source) Read(ctx context.Context) (Reading, error) {
+	ctx, cancel := context.WithTimeout(ctx, fetch.Timeout)
+	defer cancel()
+	if s.scraper != nil {
+		snapshot, _ := s.scraper.Poll(ctx) // its error is the snapshot's Problem
+		return Reading{Summary: status.Of(snapshot), Snapshot: snapshot}, nil
+	}
+	reply, err := s.client.JSON(ctx, "/api/status")
+	if err != nil {
+		return Reading{}, err
+	}
+	if !reply.OK() {
+		return Reading{}, reply.Fault("the admin address needs a monitor or admin key in " + s.options.KeyName)
+	}
+	var reading Reading
+	if err := json.Unmarshal(reply.Body, &reading.Summary); err != nil {
+		return Reading{}, fmt.Errorf("%s is not a status that this version can read: %w", reply.URL, err)
+	}
+	return reading, nil
+}
+
+// AddProcess adds the memory and the launch flags of a bare server on this machine.
+func (s *Source) AddProcess(reading *Reading) {
+	if s.scraper != nil && !s.proxied {
+		(&status.Process{Address: s.options.Upstream}).AddTo(&reading.Summary, reading.Snapshot)
+	}
+}
+
+// Failure returns the reading's problem if that leaves it of no use: the server is down, refuses the
+// key, or is no model server.
+func (r Reading) Failure() error {
+	if r.Problem == nil {
+		return nil
+	}
+	down := r.State == nil || *r.State == status.StateDown
+	if down || r.Snapshot != nil && (fetch.IsRefusal(r.Snapshot.Problem) || r.is(scrape.KindGeneric) && r.ModelName == nil) {
+		return errors.New(*r.Problem)
+	}
+	return nil
+}
+
+func (r Reading) is(kind scrape.Kind) bool { return r.Server != nil && *r.Server == string(kind) }
