@@ -44,6 +44,7 @@ func (m *meter) conclude(ledger hindsight, status int, fault *failure) *Record {
 		record.ErrorType = cmp.Or(facts.ErrorType, "stream_error")
 	case fault != nil:
 		record.Outcome, record.ErrorType = fault.outcome, fault.reply.Code
+		record.EndedBy, record.EndedByKey = fault.ender(), fault.enderKey
 	case m.watch != nil && !m.seen.Refused && m.watch.CutShort():
 		record.ErrorType = "incomplete_reply"
 	default:

@@ -15,14 +15,31 @@ import (
 // failure is why a request ended before the server's reply had passed whole. The client is told
 // the reply if it has had no status yet, and its code is the Record's error_type.
 type failure struct {
-	outcome Outcome
-	reply   apierror.Error
+	outcome  Outcome
+	reply    apierror.Error
+	enderKey string // the admin key that cancelled the request
+}
+
+func (f *failure) ender() Ender {
+	switch {
+	case f == clientLeft:
+		return EndedByClient
+	case f == keyRevoked:
+		return EndedByRevocation
+	case f == shutDown:
+		return EndedByShutdown
+	case f.reply.Code == cancelledByAdmin.reply.Code:
+		return EndedByAdmin
+	case f.outcome == OutcomeTimeout:
+		return EndedByTimeout
+	}
+	return ""
 }
 
 func (f *failure) Error() string { return f.reply.Message }
 
 func fail(outcome Outcome, status int, code, format string, args ...any) *failure {
-	return &failure{outcome, apierror.Error{Status: status, Code: code, Message: fmt.Sprintf(format, args...)}}
+	return &failure{outcome: outcome, reply: apierror.Error{Status: status, Code: code, Message: fmt.Sprintf(format, args...)}}
 }
 
 // busy is a refusal that asks the client to come back.
@@ -35,7 +52,7 @@ func busy(code, format string, args ...any) *failure {
 // refusedBy turns an error from a Key or from Identify into a refusal.
 func refusedBy(err error, status int, code string) *failure {
 	if told, ok := errors.AsType[*apierror.Error](err); ok {
-		return &failure{OutcomeRejected, *told}
+		return &failure{outcome: OutcomeRejected, reply: *told}
 	}
 	return fail(OutcomeRejected, status, code, "%v", err)
 }

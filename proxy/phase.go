@@ -14,7 +14,10 @@ const (
 	PhasePrefill         Phase = "prefill"
 	PhaseQueueAndPrefill Phase = "queue_and_prefill"
 	PhaseDecode          Phase = "decode"
-	PhaseOther           Phase = "other"
+	// The next two are for unstreamed replies, and are parts of a Record's OtherMs.
+	PhasePrefillAndDecode Phase = "prefill_and_decode"
+	PhaseInServer         Phase = "in_server" // queued or running: which cannot be told
+	PhaseOther            Phase = "other"
 )
 
 // Interval is the time that a request spent in one phase.

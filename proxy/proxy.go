@@ -105,10 +105,15 @@ func (p *Proxy) InFlight() []Record {
 }
 
 // Cancel ends the request with this id, and reports whether there was one.
-func (p *Proxy) Cancel(id string) bool {
+func (p *Proxy) Cancel(id string) bool { return p.CancelAs(id, "") }
+
+// CancelAs is Cancel, with the name of the admin's key for the Record.
+func (p *Proxy) CancelAs(id, keyName string) bool {
 	x := p.ledger.find(id)
 	if x != nil {
-		x.cancel(cancelledByAdmin)
+		cancelled := *cancelledByAdmin
+		cancelled.enderKey = keyName
+		x.cancel(&cancelled)
 	}
 	return x != nil
 }

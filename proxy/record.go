@@ -9,6 +9,7 @@ type Record struct {
 	ID       string    `json:"id"`   // also the reply's X-Request-Id
 	Time     time.Time `json:"time"` // arrival, in UTC
 	Instance string    `json:"instance,omitempty"`
+	Upstream string    `json:"upstream,omitempty"` // the server's name; empty if the request was given to none
 	TraceID  string    `json:"trace_id,omitempty"`
 	Model    string    `json:"model,omitempty"`
 	Method   string    `json:"method,omitempty"`
@@ -29,6 +30,8 @@ type Record struct {
 	FinishReason string  `json:"finish_reason,omitempty"`
 	EndedInPhase Phase   `json:"ended_in_phase,omitempty"` // set when it ended early
 	Phase        Phase   `json:"phase,omitempty"`          // set only while it is in flight
+	EndedBy      Ender   `json:"ended_by,omitempty"`       // set when it was cancelled or timed out
+	EndedByKey   string  `json:"ended_by_key,omitempty"`   // the name of the admin key that cancelled it
 
 	FirstByteMs   *float64 `json:"first_byte_ms,omitempty"`
 	TTFTMs        *float64 `json:"ttft_ms,omitempty"`
@@ -46,11 +49,16 @@ type Record struct {
 	ChargeSource  Source `json:"charge_source,omitempty"` // SourceServer or SourceEstimated
 	// Retractions is how often the server put the request back in its queue for lack of memory.
 	Retractions *int64 `json:"retractions,omitempty"`
+	// RepeatedShare is how much of the prompt's text, from its start, an earlier request had sent to
+	// the same model on the same server: what an endless cache would have held. It runs from 0 to 1.
+	RepeatedShare *float64 `json:"repeated_share,omitempty"`
+	RepeatedAgeMs *float64 `json:"repeated_age_ms,omitempty"` // how long before this request that one arrived
 
 	UploadMs          *float64 `json:"upload_ms,omitempty"`
 	GateMs            *float64 `json:"gate_ms,omitempty"`
 	QueueMs           *float64 `json:"queue_ms,omitempty"`
-	QueueSource       Source   `json:"queue_source,omitempty"` // SourceServer, SourceDerived or SourceEstimated
+	QueueSource       Source   `json:"queue_source,omitempty"`   // SourceServer, SourceDerived or SourceEstimated
+	QueueErrorMs      *float64 `json:"queue_error_ms,omitempty"` // how far an estimate may be off, where that is known
 	LoadMs            *float64 `json:"load_ms,omitempty"`
 	PrefillMs         *float64 `json:"prefill_ms,omitempty"`
 	QueueAndPrefillMs *float64 `json:"queue_and_prefill_ms,omitempty"`
@@ -58,12 +66,25 @@ type Record struct {
 	OtherMs           *float64 `json:"other_ms,omitempty"`
 	ClientStallMs     *float64 `json:"client_stall_ms,omitempty"` // outside the sum of the phases
 	ColdStart         bool     `json:"cold_start,omitempty"`
+	// An unstreamed reply shows nothing of its progress. Unless the server states its work, one of
+	// these two says what is known of that time. Each is a part of OtherMs.
+	PrefillAndDecodeMs *float64 `json:"prefill_and_decode_ms,omitempty"` // it held a slot
+	InServerMs         *float64 `json:"in_server_ms,omitempty"`          // whether it held one cannot be told
 
 	InFlightAtArrival    *int     `json:"in_flight_at_arrival,omitempty"`
 	GateWaitingAtArrival *int     `json:"gate_waiting_at_arrival,omitempty"`
 	ServerRunning        *float64 `json:"server_running,omitempty"`
 	ServerWaiting        *float64 `json:"server_waiting,omitempty"`
 	ServerSampleAgeMs    *float64 `json:"server_sample_age_ms,omitempty"`
+	// OutsideTraffic is set if the server had requests that did not pass this proxy.
+	OutsideTraffic bool `json:"outside_traffic,omitempty"`
+
+	// The set-up that the request met.
+
+	ServerKind string `json:"server_kind,omitempty"` // as for --server
+	Slots      *int   `json:"slots,omitempty"`       // for its model, where their number is fixed
+	GateLimit  *int   `json:"gate_limit,omitempty"`
+	Priority   *int   `json:"priority,omitempty"` // its key's
 
 	// The rest serves telemetry, and is neither logged nor stored.
 
@@ -87,6 +108,18 @@ const (
 	OutcomeRejected  Outcome = "rejected" // refused by the proxy; the server never saw it
 )
 
+// Ender is who or what ended a request early.
+type Ender string
+
+// The enders of a request.
+const (
+	EndedByClient     Ender = "client"
+	EndedByAdmin      Ender = "admin"
+	EndedByRevocation Ender = "revocation"
+	EndedByTimeout    Ender = "timeout" // one of the proxy's; ErrorType says which
+	EndedByShutdown   Ender = "shutdown"
+)
+
 // Source says how a figure was obtained.
 type Source string
 
@@ -106,8 +139,10 @@ type Span struct {
 	Sampled      bool
 }
 
-// Abandoned reports whether the client gave up on an inference request before it had any output.
+// Abandoned reports whether the client gave up on an inference request before any output was known
+// to be under way.
 func (r *Record) Abandoned() bool {
 	return r.Operation != "" && r.Outcome == OutcomeCancelled && r.ErrorType == "" &&
-		r.TTFTMs == nil && r.EndedInPhase != PhaseDecode && r.EndedInPhase != PhaseUpload
+		r.TTFTMs == nil && r.EndedInPhase != PhaseDecode && r.EndedInPhase != PhasePrefillAndDecode &&
+		r.EndedInPhase != PhaseUpload
 }
