@@ -25,14 +25,14 @@ var (
 func Build(ctx context.Context, store *history.Store, within history.Range, unfinished []proxy.Record) (*Report, error) {
 	b := newBuilder(within)
 	err := store.Read(ctx, unfinished, func(view *history.View) (err error) {
-		if err := view.Digests(b.span, b.add); err != nil {
+		if err := view.Digests(b.interval, b.add); err != nil {
 			return err
 		}
 		b.queues.finishLines()
-		if err := view.Samples(b.span, b.addSample); err != nil {
+		if err := view.Samples(b.interval, b.addSample); err != nil {
 			return err
 		}
-		b.losses, err = view.Losses(b.span)
+		b.losses, err = view.Losses(b.interval)
 		return err
 	})
 	if err != nil {
@@ -44,7 +44,7 @@ func Build(ctx context.Context, store *history.Store, within history.Range, unfi
 // builder takes in a range's requests in one pass.
 type builder struct {
 	Report
-	span history.Span
+	interval history.Interval
 
 	ok                         int // apart from Outcomes, whose map is too slow for the common case
 	ttft, e2e, tpot, abandoned times
@@ -78,8 +78,8 @@ type band struct {
 
 func newBuilder(within history.Range) *builder {
 	return &builder{
-		Report: Report{Range: within, Outcomes: map[proxy.Outcome]int{}},
-		span:   within.Span(), queues: newQueues(within.Span()), evidence: newEvidence(),
+		Report:   Report{Range: within, Outcomes: map[proxy.Outcome]int{}},
+		interval: within.Interval(), queues: newQueues(within.Interval()), evidence: newEvidence(),
 		keys: newUsageTable(), users: newUsageTable(), models: newUsageTable(),
 	}
 }
@@ -87,7 +87,7 @@ func newBuilder(within history.Range) *builder {
 func (b *builder) add(d *history.Digest) {
 	b.queues.add(d)
 	switch {
-	case d.Arrival < b.span.Start && d.Outcome != "":
+	case d.Arrival < b.interval.Start && d.Outcome != "":
 	case d.Outcome == proxy.OutcomeRejected:
 		b.Outcomes[d.Outcome]++
 		b.evidence.addRefusal(d)

@@ -13,9 +13,9 @@ const (
 	maxHolders  = 5
 )
 
-// scrapedSpan is an episode's time, and what the scrapes inside it saw.
-type scrapedSpan struct {
-	history.Span
+// scrapedInterval is an episode's time, and what the scrapes inside it saw.
+type scrapedInterval struct {
+	history.Interval
 	scrapes int32
 	seen    bool
 }
@@ -23,12 +23,12 @@ type scrapedSpan struct {
 type listedEpisode struct {
 	Episode
 	line  *line
-	index int // in its spans
+	index int // in its intervals
 }
 
 // queues gathers the episodes of every instance.
 type queues struct {
-	span     history.Span
+	interval history.Interval
 	lines    map[string]*line
 	latest   *line           // nearly always the one wanted next
 	worst    []listedEpisode // most waiting first
@@ -52,11 +52,11 @@ type flood struct {
 	othersMs float64 // all that the other keys waited
 	victims  map[string]*tally
 	worstMs  float64
-	worst    history.Span
+	worst    history.Interval
 }
 
-func newQueues(span history.Span) *queues {
-	return &queues{span: span, lines: map[string]*line{}, keys: map[string]*keyQueueing{}, floods: map[string]*flood{}}
+func newQueues(interval history.Interval) *queues {
+	return &queues{interval: interval, lines: map[string]*line{}, keys: map[string]*keyQueueing{}, floods: map[string]*flood{}}
 }
 
 func (q *queues) add(d *history.Digest) {
@@ -93,7 +93,7 @@ func (q *queues) closed(l *line) {
 	if len(q.worst) == maxEpisodes && l.episode.WaitedMs <= q.worst[maxEpisodes-1].WaitedMs {
 		return
 	}
-	q.worst = append(q.worst, listedEpisode{Episode: l.describe(), line: l, index: len(l.spans)})
+	q.worst = append(q.worst, listedEpisode{Episode: l.describe(), line: l, index: len(l.intervals)})
 	slices.SortStableFunc(q.worst, func(a, b listedEpisode) int { return cmp.Compare(b.WaitedMs, a.WaitedMs) })
 	q.worst = q.worst[:min(len(q.worst), maxEpisodes)]
 }
@@ -125,13 +125,13 @@ func (q *queues) noteFlood(l *line) {
 	f.own.add(top.tally)
 	f.othersMs += othersMs
 	if victimsMs > f.worstMs {
-		f.worstMs, f.worst = victimsMs, l.span
+		f.worstMs, f.worst = victimsMs, l.interval
 	}
 }
 
 func (l *line) describe() Episode {
 	e := l.episode
-	e.Instance, e.Start, e.LengthMs = l.instance, l.span.Range().From, rounded(ms(l.span.Length()))
+	e.Instance, e.Start, e.LengthMs = l.instance, l.interval.Range().From, rounded(ms(l.interval.Length()))
 	e.WaitedMs, e.GateMs, e.Holders = rounded(e.WaitedMs), rounded(e.GateMs), []history.KeyTime{}
 	for _, p := range l.active {
 		if p.held > 0 {
@@ -161,37 +161,37 @@ func (q *queues) addSample(s *history.Sample) {
 	}
 	l := q.line(s.Instance)
 	l.scraped = true
-	if i := l.spanAt(s.Time); i < len(l.spans) && l.spans[i].Contains(s.Time) {
-		l.spans[i].scrapes++
-		l.spans[i].seen = l.spans[i].seen || s.Waiting > 0
+	if i := l.intervalAt(s.Time); i < len(l.intervals) && l.intervals[i].Contains(s.Time) {
+		l.intervals[i].scrapes++
+		l.intervals[i].seen = l.intervals[i].seen || s.Waiting > 0
 	}
 }
 
-// spanAt returns the first episode that ends after the moment. Scrapes come in order, so it is near the last.
-func (l *line) spanAt(at int64) int {
-	for l.nextSpan > 0 && l.spans[l.nextSpan-1].End > at {
-		l.nextSpan--
+// intervalAt returns the first episode that ends after the moment. Scrapes come in order, so it is near the last.
+func (l *line) intervalAt(at int64) int {
+	for l.nextInterval > 0 && l.intervals[l.nextInterval-1].End > at {
+		l.nextInterval--
 	}
-	for l.nextSpan < len(l.spans) && l.spans[l.nextSpan].End <= at {
-		l.nextSpan++
+	for l.nextInterval < len(l.intervals) && l.intervals[l.nextInterval].End <= at {
+		l.nextInterval++
 	}
-	return l.nextSpan
+	return l.nextInterval
 }
 
 // scrapedEpisodes counts the episodes of instances whose gauge was read, and those that it missed.
-func (q *queues) scrapedEpisodes() (all, unseen int, longestUnseen history.Span) {
+func (q *queues) scrapedEpisodes() (all, unseen int, longestUnseen history.Interval) {
 	for _, l := range q.lines {
 		if !l.scraped {
 			continue
 		}
-		all += len(l.spans)
-		for _, span := range l.spans {
-			if span.seen {
+		all += len(l.intervals)
+		for _, interval := range l.intervals {
+			if interval.seen {
 				continue
 			}
 			unseen++
-			if span.Length() > longestUnseen.Length() {
-				longestUnseen = span.Span
+			if interval.Length() > longestUnseen.Length() {
+				longestUnseen = interval.Interval
 			}
 		}
 	}
@@ -200,7 +200,7 @@ func (q *queues) scrapedEpisodes() (all, unseen int, longestUnseen history.Span)
 
 func (q *queues) fill(queue *Queue) {
 	for _, l := range q.lines {
-		queue.Count += len(l.spans)
+		queue.Count += len(l.intervals)
 	}
 	if q.samples > 0 {
 		scraped, unseen, _ := q.scrapedEpisodes()
@@ -208,9 +208,9 @@ func (q *queues) fill(queue *Queue) {
 	}
 	queue.Episodes = []Episode{}
 	for _, listed := range q.worst {
-		span := listed.line.spans[listed.index]
-		if listed.Scrapes = int(span.scrapes); listed.line.scraped {
-			listed.SeenByScrape = &span.seen
+		interval := listed.line.intervals[listed.index]
+		if listed.Scrapes = int(interval.scrapes); listed.line.scraped {
+			listed.SeenByScrape = &interval.seen
 		}
 		queue.Episodes = append(queue.Episodes, listed.Episode)
 	}
@@ -225,5 +225,5 @@ func (q *queues) worstRange(key string) history.Range {
 	}
 	i := slices.IndexFunc(q.worst, func(e listedEpisode) bool { return len(e.Holders) > 0 && e.Holders[0].Key == key })
 	listed := q.worst[max(0, i)]
-	return listed.line.spans[listed.index].Range()
+	return listed.line.intervals[listed.index].Range()
 }

@@ -36,7 +36,7 @@ type evidence struct {
 	retracted          incidents
 	retractions        int64   // by the replies
 	scrapedRetractions float64 // by the server's counter
-	retractionTimes    history.Span
+	retractionTimes    history.Interval
 	peakCacheUsage     float64
 }
 
@@ -137,7 +137,7 @@ func (e *evidence) addSample(s *history.Sample) {
 	e.peakCacheUsage = max(e.peakCacheUsage, s.KVCacheUsage)
 	if s.Retractions > 0 {
 		e.scrapedRetractions += s.Retractions
-		e.retractionTimes = history.Span{
+		e.retractionTimes = history.Interval{
 			Start: min(s.Time, cmp.Or(e.retractionTimes.Start, s.Time)), End: max(s.Time+1, e.retractionTimes.End),
 		}
 	}

@@ -12,7 +12,7 @@ import (
 // finding points at the worst of the incidents, and adds their figures to the given ones.
 func (n *incidents) finding(kind string, own figures, text, advice string) *Finding {
 	own["count"], own["total_ms"], own["longest_ms"] = float64(n.count), n.ms, ms(n.worst.amount)
-	return &Finding{Kind: kind, Text: text, Advice: advice, Figures: own, RequestID: n.worst.id, Range: n.worst.span.Range()}
+	return &Finding{Kind: kind, Text: text, Advice: advice, Figures: own, RequestID: n.worst.id, Range: n.worst.interval.Range()}
 }
 
 func (n *incidents) mean() float64 { return n.ms / float64(n.count) }
@@ -76,7 +76,7 @@ func (b *builder) retractions() *Finding {
 		return nil
 	}
 	f := &Finding{
-		Kind: KindRetractions, RequestID: e.retracted.worst.id, Range: e.retracted.worst.span.Range(),
+		Kind: KindRetractions, RequestID: e.retracted.worst.id, Range: e.retracted.worst.interval.Range(),
 		Text:    fmt.Sprintf("The server's cache was full, and %s it put a running request back in its queue.", human.Count(count, "time")),
 		Advice:  "Give the server more cache memory, or let fewer requests run at once with `--max-concurrent N`.",
 		Figures: figures{"count": float64(count)},

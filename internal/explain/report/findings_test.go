@@ -148,7 +148,7 @@ func TestAFloodIsTheFirstFindingAndLeadsToItsVictim(t *testing.T) {
 	starved := r.Findings[1]
 	victim := w.records[slices.IndexFunc(w.records, func(r *proxy.Record) bool { return r.ID == starved.RequestID })]
 	same(t, "the example's key", victim.Key, "alice")
-	if !starved.Range.Span().Contains(victim.Time.UnixNano()) {
+	if !starved.Range.Interval().Contains(victim.Time.UnixNano()) {
 		t.Errorf("%v is outside %v", victim.Time, starved.Range)
 	}
 	same(t, "share", starved.Figures["key_share"] > 0.99, true)

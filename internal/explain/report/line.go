@@ -24,10 +24,10 @@ type line struct {
 	waiting, atGate, holding int
 	open                     bool
 	episode                  Episode
-	span                     history.Span
+	interval                 history.Interval
 	clock                    clock
-	spans                    []scrapedSpan // of the episodes that are over
-	nextSpan                 int
+	intervals                []scrapedInterval // of the episodes that are over
+	nextInterval             int
 	scraped                  bool // its gauge of waiting requests was read at least once
 }
 
@@ -99,7 +99,7 @@ func (p *party) settle(now clock) {
 
 func newLine(instance string, q *queues) *line {
 	l := &line{instance: instance, keys: map[string]int32{}, queues: q}
-	l.sweep = history.Sweep[stay]{Within: q.span, Visit: l.change}
+	l.sweep = history.Sweep[stay]{Within: q.interval, Visit: l.change}
 	return l
 }
 
@@ -128,9 +128,9 @@ func (l *line) add(d *history.Digest) {
 
 func (l *line) change(at int64, change int, s stay) {
 	l.elapse(at)
-	if s.place != inSlot && l.waiting == 0 && (!l.open || at-l.span.End > episodeGap) {
+	if s.place != inSlot && l.waiting == 0 && (!l.open || at-l.interval.End > episodeGap) {
 		l.closeEpisode()
-		l.open, l.span.Start = true, at
+		l.open, l.interval.Start = true, at
 	}
 	p := l.parties[s.party]
 	p.settle(l.clock)
@@ -154,7 +154,7 @@ func (l *line) change(at int64, change int, s stay) {
 		p.waits++
 	}
 	e.Estimated, e.Ongoing = e.Estimated || s.estimated, e.Ongoing || s.ongoing
-	l.span.End = at
+	l.interval.End = at
 }
 
 func (l *line) elapse(to int64) {
@@ -181,7 +181,7 @@ func (l *line) closeEpisode() {
 		p.settle(l.clock)
 	}
 	l.queues.closed(l)
-	l.spans = append(l.spans, scrapedSpan{Span: l.span})
+	l.intervals = append(l.intervals, scrapedInterval{Interval: l.interval})
 	stillActive := l.active[:0]
 	for _, p := range l.active {
 		*p = party{key: p.key, overall: p.overall, holding: p.holding, uncounted: p.holding, active: p.holding > 0}

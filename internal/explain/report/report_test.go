@@ -275,7 +275,7 @@ func TestPercentilesOfManyAreCloseAndMarked(t *testing.T) {
 func TestBlameMatchesAPlainCount(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		const step = 10 * time.Millisecond
-		q := newQueues(history.Range{}.Span())
+		q := newQueues(history.Range{}.Interval())
 		var digests []history.Digest
 		at := start
 		for range rapid.IntRange(1, 15).Draw(t, "requests") {

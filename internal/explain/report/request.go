@@ -36,7 +36,7 @@ func WriteRequest(w io.Writer, r *proxy.Record, behind history.Behind) error {
 }
 
 func writeBehind(p *page, r *proxy.Record, behind history.Behind) {
-	wait := human.Duration(ms(behind.Wait.Span().Length()))
+	wait := human.Duration(ms(behind.Wait.Interval().Length()))
 	switch d := history.DigestOf(r); {
 	case behind.Wait.From.IsZero() && d.QueueUnknown():
 		p.heading("Whether it queued in the server cannot be told.")

@@ -95,11 +95,11 @@ func share[N int | int64 | float64](part, whole N) float64 {
 type example struct {
 	id, key, model string
 	amount         time.Duration
-	span           history.Span
+	interval       history.Interval
 }
 
 func (e *example) offer(d *history.Digest, amount time.Duration) {
 	if amount > e.amount {
-		*e = example{id: d.ID, key: d.Key, model: d.Model, amount: amount, span: history.Span{Start: d.Arrival, End: d.End()}}
+		*e = example{id: d.ID, key: d.Key, model: d.Model, amount: amount, interval: history.Interval{Start: d.Arrival, End: d.End()}}
 	}
 }

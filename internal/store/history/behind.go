@@ -53,13 +53,13 @@ func RankKeys(keys []KeyTime) {
 }
 
 // waited returns the time from the start of a request's first wait to the end of its last.
-func (d *Digest) waited() (wait Span, uncertain bool) {
+func (d *Digest) waited() (wait Interval, uncertain bool) {
 	gate, server := d.AtGate(), d.InQueue()
 	if uncertain = d.QueueAndPrefill >= queueFloor && d.InFlight != 0; uncertain {
 		start := d.Forwarded() + int64(max(0, d.Load))
-		server = Span{Start: start, End: start + int64(d.QueueAndPrefill)}
+		server = Interval{Start: start, End: start + int64(d.QueueAndPrefill)}
 	}
-	return Span{Start: cmp.Or(gate.Start, server.Start), End: cmp.Or(server.End, gate.End)}, uncertain
+	return Interval{Start: cmp.Or(gate.Start, server.Start), End: cmp.Or(server.End, gate.End)}, uncertain
 }
 
 type candidate struct {
@@ -70,13 +70,13 @@ type candidate struct {
 
 // aheadOf measures another request against one's wait. A later arrival was ahead only if it got a
 // slot first, as it can at the gate, and for longer than the error in the two requests' figures.
-func aheadOf(own *Digest, wait Span, other *digestReader) (candidate, bool) {
+func aheadOf(own *Digest, wait Interval, other *digestReader) (candidate, bool) {
 	if other.Instance != own.Instance || !other.Is(Inference) || other.ID == own.ID && other.Arrival == own.Arrival {
 		return candidate{}, false
 	}
 	c := candidate{
 		place: other.place(), arrival: other.Arrival,
-		overlap: Span{Start: other.Arrival, End: other.End()}.within(wait).Length(),
+		overlap: Interval{Start: other.Arrival, End: other.End()}.within(wait).Length(),
 		held:    other.InSlot().within(wait).Length(),
 	}
 	if other.Arrival > own.Arrival {

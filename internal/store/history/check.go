@@ -28,7 +28,7 @@ func Check(ctx context.Context, dir string) (string, error) {
 		if extent, err = view.extent(); err != nil {
 			return err
 		}
-		losses, err = view.Losses(Range{From: time.Now().Add(-24 * time.Hour)}.Span())
+		losses, err = view.Losses(Range{From: time.Now().Add(-24 * time.Hour)}.Interval())
 		return err
 	})
 	if err != nil {
@@ -57,10 +57,10 @@ func (v *View) verify() error {
 	if err != nil {
 		return err
 	}
-	if err := v.Digests(Range{}.Span(), func(*Digest) {}); err != nil {
+	if err := v.Digests(Range{}.Interval(), func(*Digest) {}); err != nil {
 		return err
 	}
-	return v.Samples(Range{}.Span(), func(*Sample) {})
+	return v.Samples(Range{}.Interval(), func(*Sample) {})
 }
 
 func lastSetAside(dir string) (last string) {

@@ -126,33 +126,33 @@ func (d *Digest) End() int64 { return d.Arrival + int64(d.E2E) }
 func (d *Digest) Forwarded() int64 { return d.Arrival + int64(max(0, d.Upload)+max(0, d.Gate)) }
 
 // AtGate is the request's wait at the gate, which is empty if it passed straight through.
-func (d *Digest) AtGate() Span {
+func (d *Digest) AtGate() Interval {
 	if d.Gate < gateFloor {
-		return Span{}
+		return Interval{}
 	}
-	return Span{Start: d.Forwarded() - int64(d.Gate), End: d.Forwarded()}
+	return Interval{Start: d.Forwarded() - int64(d.Gate), End: d.Forwarded()}
 }
 
 // InQueue is its wait in the server's queue, which is empty if that was only overhead or is not known.
-func (d *Digest) InQueue() Span {
+func (d *Digest) InQueue() Interval {
 	if d.Queue < queueFloor || d.InFlight == 0 && !d.Is(QueueStated) && d.Queue < queueFloorAlone {
-		return Span{}
+		return Interval{}
 	}
 	start := d.Forwarded() + int64(max(0, d.Load))
-	return Span{Start: start, End: start + int64(d.Queue)}
+	return Interval{Start: start, End: start + int64(d.Queue)}
 }
 
 // InSlot is when the server worked on it. Time that may have been queueing counts only behind a
 // gate, where it does hold one of the gate's places.
-func (d *Digest) InSlot() Span {
+func (d *Digest) InSlot() Interval {
 	if d.Is(NotServed) {
-		return Span{}
+		return Interval{}
 	}
 	start := d.Forwarded() + int64(max(0, d.Load)+max(0, d.Queue))
 	if d.Gate == Unknown {
 		start += int64(max(0, d.QueueAndPrefill))
 	}
-	return Span{Start: start, End: d.End()}
+	return Interval{Start: start, End: d.End()}
 }
 
 // QueueUnknown reports whether the request reached the server and has no queue figure.

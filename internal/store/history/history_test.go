@@ -112,7 +112,7 @@ func newestFirst(records []*proxy.Record) (values []proxy.Record) {
 
 func samples(t *testing.T, store *Store) (list []Sample) {
 	check(t, store.Read(t.Context(), nil, func(v *View) error {
-		return v.Samples(Range{}.Span(), func(s *Sample) { list = append(list, *s) })
+		return v.Samples(Range{}.Interval(), func(s *Sample) { list = append(list, *s) })
 	}))
 	return list
 }

@@ -36,9 +36,9 @@ type Page struct {
 	Next     string         `json:"next,omitempty"` // empty on the last page
 }
 
-func (f *Filter) matches(d *Digest, span Span) bool {
+func (f *Filter) matches(d *Digest, interval Interval) bool {
 	named := func(want, name string) bool { return want == "" || strings.EqualFold(want, name) }
-	return d.Arrival < span.End && (d.Arrival >= span.Start || f.Overlapping && d.End() >= span.Start) &&
+	return d.Arrival < interval.End && (d.Arrival >= interval.Start || f.Overlapping && d.End() >= interval.Start) &&
 		named(f.Key, d.Key) && named(f.User, d.User) && named(f.Model, d.Model) && named(f.Instance, d.Instance) &&
 		named(string(f.Outcome), string(d.Outcome)) && (!f.Abandoned || d.Is(Abandoned)) &&
 		d.E2E >= f.MinE2E && (f.MinWait <= 0 || d.Wait() >= f.MinWait)
@@ -131,18 +131,18 @@ func (s *Store) List(ctx context.Context, filter Filter) (page Page, err error) 
 	return page, err
 }
 
-func (v *View) newestBlocks(span Span) ([]blockInfo, error) {
-	blocks, err := v.blocks(span)
+func (v *View) newestBlocks(interval Interval) ([]blockInfo, error) {
+	blocks, err := v.blocks(interval)
 	slices.SortFunc(blocks, func(a, b blockInfo) int { return cmp.Compare(b.last, a.last) })
 	return blocks, err
 }
 
 func (v *View) choose(filter *Filter, after *rank, most int) ([]ranked, error) {
-	span := filter.Span()
-	if after != nil && !filter.Slowest && after.Arrival < span.End {
-		span.End = after.Arrival + 1
+	interval := filter.Interval()
+	if after != nil && !filter.Slowest && after.Arrival < interval.End {
+		interval.End = after.Arrival + 1
 	}
-	blocks, err := v.newestBlocks(span)
+	blocks, err := v.newestBlocks(interval)
 	if err != nil {
 		return nil, err
 	}
@@ -156,7 +156,7 @@ func (v *View) choose(filter *Filter, after *rank, most int) ([]ranked, error) {
 			return nil, err
 		}
 		err = eachDigest(block.id, packed, func(r *digestReader) {
-			if !filter.matches(&r.Digest, span) {
+			if !filter.matches(&r.Digest, interval) {
 				return
 			}
 			item := ranked{rank{Arrival: r.Arrival, ID: r.ID}, r.place()}
@@ -207,7 +207,7 @@ func (s *Store) Get(ctx context.Context, id string) (record proxy.Record, err er
 
 // find searches the blocks' bytes. An index of ids would cost every Record a write to a random page.
 func (v *View) find(id string) (place, error) {
-	blocks, err := v.newestBlocks(Range{}.Span())
+	blocks, err := v.newestBlocks(Range{}.Interval())
 	if err != nil {
 		return place{}, err
 	}

@@ -94,7 +94,7 @@ func TestDigestsComeInOrderWithLongRequests(t *testing.T) {
 	for _, r := range []Range{{From: after(-1), To: after(1000)}, {From: after(190), To: after(191)}, {From: after(450), To: after(460)}} {
 		var got []string
 		check(t, store.Read(t.Context(), nil, func(v *View) error {
-			return v.Digests(r.Span(), func(d *Digest) { got = append(got, d.ID) })
+			return v.Digests(r.Interval(), func(d *Digest) { got = append(got, d.ID) })
 		}))
 		slices.Reverse(got)
 		same(t, fmt.Sprint(r), got, plainList(records, Filter{Range: r, Overlapping: true}))
@@ -233,7 +233,7 @@ func TestVersion1Opens(t *testing.T) {
 	})
 	same(t, "samples", samples(t, store), []Sample{{"a", after(1).UnixNano(), 1, 2, Unknown, Unknown}})
 	check(t, store.Read(t.Context(), nil, func(v *View) error {
-		return v.Digests(Range{}.Span(), func(d *Digest) {
+		return v.Digests(Range{}.Interval(), func(d *Digest) {
 			same(t, "digest", *d, DigestOf(&records[len(records)-1]))
 			records = records[:len(records)-1]
 		})

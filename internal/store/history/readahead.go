@@ -6,10 +6,10 @@ const (
 	aheadBatches = 4
 )
 
-// Digests visits the requests that overlap the span, once each and in order of arrival. The pointer
+// Digests visits the requests that overlap the interval, once each and in order of arrival. The pointer
 // does not last, and an ID that is kept holds its block's ids in memory. The file is read meanwhile
 // on another goroutine, so visit must not use the View.
-func (v *View) Digests(span Span, visit func(*Digest)) (err error) {
+func (v *View) Digests(interval Interval, visit func(*Digest)) (err error) {
 	filled, spare := make(chan []Digest, aheadBatches), make(chan []Digest, aheadBatches)
 	for range aheadBatches {
 		spare <- nil
@@ -18,7 +18,7 @@ func (v *View) Digests(span Span, visit func(*Digest)) (err error) {
 		defer close(filled)
 		defer survive(&err)
 		digests := <-spare
-		err = v.scan(span, func(r *digestReader) {
+		err = v.scan(interval, func(r *digestReader) {
 			if digests = append(digests, r.Digest); len(digests) == aheadBatch {
 				filled <- digests
 				digests = <-spare

@@ -23,12 +23,12 @@ type place struct {
 
 func (r *digestReader) place() place { return place{block: r.block, index: r.index} }
 
-// blocks lists those with a request that overlaps the span. A long request is stored when it ends
+// blocks lists those with a request that overlaps the interval. A long request is stored when it ends
 // but lies at its arrival, so blocks overlap.
-func (v *View) blocks(span Span) ([]blockInfo, error) {
+func (v *View) blocks(interval Interval) ([]blockInfo, error) {
 	var blocks []blockInfo
 	err := v.query(`SELECT id, first, last, ended, count FROM blocks INDEXED BY blocks_by_end WHERE ended >= ? AND first < ?`,
-		[]any{span.Start, span.End}, func(row *sqlite3.Stmt) error {
+		[]any{interval.Start, interval.End}, func(row *sqlite3.Stmt) error {
 			blocks = append(blocks, blockInfo{row.ColumnInt64(0), row.ColumnInt64(1), row.ColumnInt64(2), row.ColumnInt64(3), row.ColumnInt64(4)})
 			return nil
 		})
@@ -93,10 +93,10 @@ func (v *View) records(places []place) ([]proxy.Record, error) {
 	return records, nil
 }
 
-// scan visits the requests that overlap the span, once each and in order of arrival. It merges the
+// scan visits the requests that overlap the interval, once each and in order of arrival. It merges the
 // blocks, holding only those that overlap at any one time.
-func (v *View) scan(span Span, visit func(*digestReader)) error {
-	blocks, err := v.blocks(span)
+func (v *View) scan(interval Interval, visit func(*digestReader)) error {
+	blocks, err := v.blocks(interval)
 	if err != nil {
 		return err
 	}
@@ -105,10 +105,10 @@ func (v *View) scan(span Span, visit func(*digestReader)) error {
 	previousArrival, previousID := int64(-1), ""
 	for {
 		r, err := m.earliest()
-		if err != nil || r == nil || r.Arrival >= span.End {
+		if err != nil || r == nil || r.Arrival >= interval.End {
 			return err
 		}
-		if (r.Arrival != previousArrival || r.ID != previousID) && r.End() >= span.Start {
+		if (r.Arrival != previousArrival || r.ID != previousID) && r.End() >= interval.Start {
 			visit(r)
 		}
 		previousArrival, previousID = r.Arrival, r.ID

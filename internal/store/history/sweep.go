@@ -18,7 +18,7 @@ func SettledDepth(count int, lasted time.Duration) int {
 // Sweep turns intervals, which come in order of their requests' arrival, into their starts and ends
 // in order of time. It holds only those that are still to come.
 type Sweep[T any] struct {
-	Within Span // intervals are cut to this
+	Within Interval // intervals are cut to this
 	Visit  func(at int64, change int, what T)
 
 	// edges is a binary heap. container/heap would allocate for each of a million requests.
@@ -31,7 +31,7 @@ type edge[T any] struct {
 }
 
 // Add takes an interval that starts no earlier than the last Advance.
-func (s *Sweep[T]) Add(interval Span, what T) {
+func (s *Sweep[T]) Add(interval Interval, what T) {
 	if interval = interval.within(s.Within); interval.Length() > 0 {
 		s.push(edge[T]{uint64(interval.Start)<<1 | 1, what})
 		s.push(edge[T]{uint64(interval.End) << 1, what})

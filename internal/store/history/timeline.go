@@ -41,15 +41,15 @@ type Timeline struct {
 // Timeline returns the range on one time axis.
 func (s *Store) Timeline(ctx context.Context, query TimelineQuery) (timeline Timeline, err error) {
 	err = s.Read(ctx, query.Unfinished, func(view *View) error {
-		span, err := view.closed(query.Range)
+		interval, err := view.closed(query.Range)
 		if err != nil {
 			return err
 		}
-		plot := newPlot(span, min(cmp.Or(max(0, query.Buckets), 300), maxBuckets), query.Instance)
-		if err := view.Digests(span, plot.addRequest); err != nil {
+		plot := newPlot(interval, min(cmp.Or(max(0, query.Buckets), 300), maxBuckets), query.Instance)
+		if err := view.Digests(interval, plot.addRequest); err != nil {
 			return err
 		}
-		if err := view.Samples(span, plot.addSample); err != nil {
+		if err := view.Samples(interval, plot.addSample); err != nil {
 			return err
 		}
 		timeline = plot.finish()
@@ -59,23 +59,23 @@ func (s *Store) Timeline(ctx context.Context, query TimelineQuery) (timeline Tim
 }
 
 // closed gives a range's open ends those of the history, or of the last minute if that is empty.
-func (v *View) closed(r Range) (Span, error) {
+func (v *View) closed(r Range) (Interval, error) {
 	if r.From.IsZero() || r.To.IsZero() {
 		extent, err := v.extent()
 		if err != nil {
-			return Span{}, err
+			return Interval{}, err
 		}
 		r.To = cmp.Or(r.To, extent.To, time.Now())
 		r.From = cmp.Or(r.From, extent.From, r.To.Add(-time.Minute))
 	}
-	span := r.Span()
-	span.End = max(span.Start, span.End)
-	return span, nil
+	interval := r.Interval()
+	interval.End = max(interval.Start, interval.End)
+	return interval, nil
 }
 
-// axis cuts a span into buckets.
+// axis cuts an interval into buckets.
 type axis struct {
-	Span
+	Interval
 	width   int64
 	buckets int
 }
@@ -120,15 +120,15 @@ type plot struct {
 	queueUnknown                  []int // the change, at each bucket, in how many requests might be queued
 }
 
-func newPlot(span Span, buckets int, only string) *plot {
-	a := axis{Span: span, width: (int64(span.Length())-1)/int64(buckets) + 1, buckets: buckets}
+func newPlot(interval Interval, buckets int, only string) *plot {
+	a := axis{Interval: interval, width: (int64(interval.Length())-1)/int64(buckets) + 1, buckets: buckets}
 	a.width = max(1, a.width)
 	p := &plot{
 		axis: a, only: only, depths: map[string]*[2]depth{}, dots: dots{coarseness: 1 + buckets/500},
 		gate: a.newPeaks(0), queue: a.newPeaks(0), running: a.newPeaks(Unknown), waiting: a.newPeaks(Unknown),
 		queueUnknown: make([]int, buckets+1),
 	}
-	p.sweep = Sweep[*depth]{Within: span, Visit: p.changeDepth}
+	p.sweep = Sweep[*depth]{Within: interval, Visit: p.changeDepth}
 	return p
 }
 

@@ -100,38 +100,38 @@ func (v *View) gatherLoose(unfinished []proxy.Record) error {
 	return err
 }
 
-// Samples visits the Samples in the span, in order for each instance. The pointer does not last.
-func (v *View) Samples(span Span, visit func(*Sample)) error {
+// Samples visits the Samples in the interval, in order for each instance. The pointer does not last.
+func (v *View) Samples(interval Interval, visit func(*Sample)) error {
 	// Pending ones may have reached the file by now, and are taken from one place only.
 	firstPending := Sample{Time: math.MaxInt64}
 	if len(v.pending.samples) > 0 {
 		firstPending = v.pending.samples[0]
 	}
-	err := v.query(`SELECT samples FROM samples WHERE last >= ? AND first < ? ORDER BY last`, []any{span.Start, span.End},
+	err := v.query(`SELECT samples FROM samples WHERE last >= ? AND first < ? ORDER BY last`, []any{interval.Start, interval.End},
 		func(row *sqlite3.Stmt) error {
 			return unpackSamples(row.ColumnRawBlob(0), func(sample *Sample) {
-				if span.Contains(sample.Time) && (sample.Time < firstPending.Time || sample.Instance != firstPending.Instance) {
+				if interval.Contains(sample.Time) && (sample.Time < firstPending.Time || sample.Instance != firstPending.Instance) {
 					visit(sample)
 				}
 			})
 		})
 	for _, sample := range v.pending.samples {
-		if span.Contains(sample.Time) {
+		if interval.Contains(sample.Time) {
 			visit(&sample)
 		}
 	}
 	return err
 }
 
-// Losses returns what the history is known to lack in the span. A loss counts in the minute when
+// Losses returns what the history is known to lack in the interval. A loss counts in the minute when
 // the file could be told of it.
-func (v *View) Losses(span Span) (Losses, error) {
+func (v *View) Losses(interval Interval) (Losses, error) {
 	var losses Losses
-	if span.End > time.Now().Add(-time.Minute).UnixNano() {
+	if interval.End > time.Now().Add(-time.Minute).UnixNano() {
 		losses = v.pending.losses
 	}
 	err := v.query(`SELECT sum(dropped), sum(skipped) FROM losses WHERE minute > ? AND minute < ?`,
-		[]any{span.Start - int64(time.Minute), span.End}, func(row *sqlite3.Stmt) error {
+		[]any{interval.Start - int64(time.Minute), interval.End}, func(row *sqlite3.Stmt) error {
 			losses.Dropped += row.ColumnInt64(0)
 			losses.Skipped += row.ColumnInt64(1)
 			return nil
@@ -156,15 +156,15 @@ func (s *Store) Extent(ctx context.Context) (extent Extent, err error) {
 }
 
 func (v *View) extent() (Extent, error) {
-	blocks, err := v.blocks(Range{}.Span())
+	blocks, err := v.blocks(Range{}.Interval())
 	if err != nil {
 		return Extent{}, err
 	}
 	var extent Extent
-	all := Span{Start: math.MaxInt64}
+	all := Interval{Start: math.MaxInt64}
 	for _, block := range blocks {
 		extent.Records += block.count
-		all = Span{Start: min(all.Start, block.first), End: max(all.End, block.ended+1)}
+		all = Interval{Start: min(all.Start, block.first), End: max(all.End, block.ended+1)}
 	}
 	if extent.Records > 0 {
 		extent.Range = all.Range()
