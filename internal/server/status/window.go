@@ -28,13 +28,14 @@ func (t tally) mean() *float64 {
 
 // growth returns what a server's timing gained between two readings.
 func growth(before, after *scrape.Timing) tally {
-	switch {
-	case after == nil:
+	if after == nil {
 		return tally{}
-	case before == nil || !before.Start.Equal(after.Start) || after.Count < before.Count:
-		return tally{ms: after.Seconds * 1000, count: after.Count}
 	}
-	return tally{ms: (after.Seconds - before.Seconds) * 1000, count: after.Count - before.Count}
+	gained := *after
+	if before != nil {
+		gained, _ = after.Since(*before)
+	}
+	return tally{ms: gained.Seconds * 1000, count: gained.Count}
 }
 
 // window tallies the last five minutes in constant space. Times are ages of the Live that owns it.

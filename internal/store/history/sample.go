@@ -39,10 +39,7 @@ func (s *sampler) take(instance string, snapshot *scrape.Snapshot) (Sample, bool
 	}
 	if now, before := figures.Retractions, s.retractions; now != nil {
 		if before != nil {
-			growth := now.Value // all of it, after a reset
-			if now.Start.Equal(before.Start) {
-				growth -= before.Value
-			}
+			growth, _ := now.Since(*before)
 			sample.Retractions = gauge(&growth)
 		}
 		s.retractions = now
