@@ -3,6 +3,7 @@ package service
 import (
 	"net/http"
 
+	"waitscope/internal/server/serverstate"
 	"waitscope/proxy"
 	"waitscope/scrape"
 )
@@ -48,7 +49,7 @@ func (s *Service) onRecord(record *proxy.Record) {
 }
 
 func (s *Service) onSnapshot(snapshot *scrape.Snapshot) {
-	state := ServerState(snapshot)
+	state := serverstate.Of(snapshot)
 	if state.Slots == 0 {
 		state.Slots = s.options.Config.ServerSlots
 	}
@@ -71,28 +72,4 @@ func (s *Service) dropped() map[string]int64 {
 		dropped["request_log"] = s.requestLog.Dropped()
 	}
 	return dropped
-}
-
-// ServerState returns the part of a Snapshot that the proxy measures with.
-func ServerState(snapshot *scrape.Snapshot) proxy.ServerState {
-	state := proxy.ServerState{
-		Time: snapshot.ProbedAt, Slots: orZero(snapshot.Slots), Asleep: snapshot.Asleep, StatesUsage: snapshot.Kind == scrape.KindLlamaCpp,
-		Running: snapshot.Figures.Running, Waiting: snapshot.Figures.Waiting, SampledAt: snapshot.ScrapedAt,
-	}
-	if snapshot.Models != nil {
-		state.Loaded = map[string]int{}
-	}
-	for _, model := range snapshot.Models {
-		if model.Loaded {
-			state.Loaded[model.Name] = orZero(model.Slots)
-		}
-	}
-	return state
-}
-
-func orZero(count *int) int {
-	if count == nil {
-		return 0
-	}
-	return *count
 }

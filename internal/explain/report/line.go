@@ -3,6 +3,7 @@ package report
 import (
 	"time"
 
+	"waitscope/internal/measure/wait"
 	"waitscope/internal/store/history"
 )
 
@@ -160,7 +161,7 @@ func (l *line) change(at int64, change int, s stay) {
 func (l *line) elapse(to int64) {
 	if lasted := time.Duration(to - l.now); l.waiting > 0 && lasted > 0 {
 		elapsed, waiting := ms(lasted), float64(l.waiting)
-		l.episode.Peak = max(l.episode.Peak, l.atGate+history.SettledDepth(l.waiting-l.atGate, lasted))
+		l.episode.Peak = max(l.episode.Peak, l.atGate+wait.SettledDepth(l.waiting-l.atGate, lasted))
 		l.episode.WaitedMs += waiting * elapsed
 		l.episode.GateMs += float64(l.atGate) * elapsed
 		l.clock.time += elapsed

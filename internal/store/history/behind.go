@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"waitscope/internal/measure/wait"
 	"waitscope/proxy"
 )
 
@@ -53,9 +54,9 @@ func RankKeys(keys []KeyTime) {
 }
 
 // waited returns the time from the start of a request's first wait to the end of its last.
-func (d *Digest) waited() (wait Interval, uncertain bool) {
+func (d *Digest) waited() (_ Interval, uncertain bool) {
 	gate, server := d.AtGate(), d.InQueue()
-	if uncertain = d.QueueAndPrefill >= queueFloor && d.InFlight != 0; uncertain {
+	if uncertain = d.QueueAndPrefill >= wait.QueueFloor && d.InFlight != 0; uncertain {
 		start := d.Forwarded() + int64(max(0, d.Load))
 		server = Interval{Start: start, End: start + int64(d.QueueAndPrefill)}
 	}

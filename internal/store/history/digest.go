@@ -6,19 +6,15 @@ import (
 	"strings"
 	"time"
 
+	"waitscope/internal/measure/wait"
 	"waitscope/proxy"
 )
 
 // Unknown stands in a Digest or a Sample for a figure that is absent. It is below every real one.
 const Unknown = -1
 
-// A queue figure includes the server's own overhead: milliseconds on an idle machine, and tens of
-// them on a busy one or with a long prompt to tokenize. Below these floors it is not queueing.
-const (
-	gateFloor       = 10 * time.Millisecond
-	queueFloor      = 50 * time.Millisecond
-	queueFloorAlone = time.Second // for a request that found no other in flight
-)
+// gateFloor is the least time at the gate that counts as a wait.
+const gateFloor = 10 * time.Millisecond
 
 // Digest is the part of a Record that lists, timelines and reports go through in bulk.
 type Digest struct {
@@ -135,7 +131,7 @@ func (d *Digest) AtGate() Interval {
 
 // InQueue is its wait in the server's queue, which is empty if that was only overhead or is not known.
 func (d *Digest) InQueue() Interval {
-	if d.Queue < queueFloor || d.InFlight == 0 && !d.Is(QueueStated) && d.Queue < queueFloorAlone {
+	if !wait.Queued(d.Queue, d.InFlight == 0, d.Is(QueueStated)) {
 		return Interval{}
 	}
 	start := d.Forwarded() + int64(max(0, d.Load))

@@ -1,20 +1,5 @@
 package history
 
-import "time"
-
-// handover is about how long a server takes to begin on the next request once a slot is free.
-const handover = 25 * time.Millisecond
-
-// SettledDepth returns what a count of requests in the server's queue is worth as a peak, given how
-// long it lasted. A client that asks again at once joins the queue before the next in line has left
-// it, which would put every peak one too high.
-func SettledDepth(count int, lasted time.Duration) int {
-	if count > 1 && lasted < handover {
-		return count - 1
-	}
-	return count
-}
-
 // Sweep turns intervals, which come in order of their requests' arrival, into their starts and ends
 // in order of time. It holds only those that are still to come.
 type Sweep[T any] struct {

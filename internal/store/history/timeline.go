@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"waitscope/internal/measure/wait"
 	"waitscope/proxy"
 )
 
@@ -175,7 +176,7 @@ func (p *plot) changeDepth(at int64, change int, d *depth) {
 	if d.count > 0 && at > d.since {
 		count := d.count
 		if d.inServer {
-			count = SettledDepth(count, time.Duration(at-d.since))
+			count = wait.SettledDepth(count, time.Duration(at-d.since))
 		}
 		for i, last := p.bucket(d.since), p.bucket(at-1); i <= last; i++ {
 			d.peaks[i] = max(d.peaks[i], float64(count))

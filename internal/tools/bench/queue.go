@@ -5,11 +5,9 @@ import (
 	"slices"
 	"time"
 
+	"waitscope/internal/measure/wait"
 	"waitscope/proxy"
 )
-
-// waitThreshold is above the few milliseconds of overhead that an idle server's queue time holds.
-const waitThreshold = 50 * time.Millisecond
 
 // sample is one scrape of the server's gauges.
 type sample struct {
@@ -54,11 +52,11 @@ func waitsOf(rounds []*round) *Waits {
 		known = known || slices.ContainsFunc(round.requests, func(r request) bool { return r.ok() && r.QueueMs != nil })
 		gauged = gauged || slices.ContainsFunc(round.samples, func(s sample) bool { return s.waiting != nil })
 		intervals, sightings := round.waits(), round.sightings()
-		for _, wait := range intervals {
+		for _, interval := range intervals {
 			waits.Count++
-			waits.LongestMs = max(waits.LongestMs, milliseconds(wait.End.Sub(wait.Start)))
-			waits.Estimated = waits.Estimated || wait.Estimated
-			if next, _ := slices.BinarySearchFunc(sightings, wait.Start, time.Time.Compare); next < len(sightings) && !sightings[next].After(wait.End) {
+			waits.LongestMs = max(waits.LongestMs, milliseconds(interval.End.Sub(interval.Start)))
+			waits.Estimated = waits.Estimated || interval.Estimated
+			if next, _ := slices.BinarySearchFunc(sightings, interval.Start, time.Time.Compare); next < len(sightings) && !sightings[next].After(interval.End) {
 				seen++
 			}
 		}
@@ -76,8 +74,10 @@ func waitsOf(rounds []*round) *Waits {
 func (r *round) waits() []proxy.Interval {
 	var waits []proxy.Interval
 	for _, request := range r.requests {
+		alone := request.InFlightAtArrival != nil && *request.InFlightAtArrival == 0
+		stated := request.QueueSource == proxy.SourceServer
 		for _, interval := range request.Timeline() {
-			if request.ok() && interval.Phase == proxy.PhaseQueue && interval.End.Sub(interval.Start) > waitThreshold {
+			if request.ok() && interval.Phase == proxy.PhaseQueue && wait.Queued(interval.End.Sub(interval.Start), alone, stated) {
 				waits = append(waits, interval)
 			}
 		}
@@ -96,15 +96,12 @@ func (r *round) sightings() []time.Time {
 	return times
 }
 
-// peakOf counts a wait from its threshold on, or the moment in which a slot changes hands would add
-// both the request that takes it and the one that has just arrived.
 func peakOf(waits []proxy.Interval) (peak int) {
-	waits = slices.Clone(waits)
-	for i := range waits {
-		waits[i].Start = waits[i].Start.Add(waitThreshold)
-	}
-	for _, step := range depthOf(waits) {
-		peak = max(peak, step.depth)
+	steps := depthOf(waits)
+	for i := 1; i < len(steps); i++ {
+		if lasted := steps[i].time.Sub(steps[i-1].time); lasted > 0 {
+			peak = max(peak, wait.SettledDepth(steps[i-1].depth, lasted))
+		}
 	}
 	return peak
 }
@@ -117,8 +114,8 @@ type step struct {
 
 func depthOf(waits []proxy.Interval) []step {
 	var steps []step
-	for _, wait := range waits {
-		steps = append(steps, step{wait.Start, 1}, step{wait.End, -1})
+	for _, interval := range waits {
+		steps = append(steps, step{interval.Start, 1}, step{interval.End, -1})
 	}
 	slices.SortFunc(steps, func(a, b step) int { return cmp.Or(a.time.Compare(b.time), a.depth-b.depth) })
 	for i := 1; i < len(steps); i++ {

@@ -109,11 +109,11 @@ type Gauge struct {
 	Peak float64 `json:"peak"`
 }
 
-// Waits is the queue as the requests themselves met it. A wait is over waitThreshold in the queue.
+// Waits is the queue as the requests themselves met it. wait.Queued says what a wait is.
 type Waits struct {
 	Count     int     `json:"count"`
 	Seen      *int    `json:"seen,omitempty"` // during which a scrape showed a queue
-	Peak      int     `json:"peak"`           // most at once that had waited so long
+	Peak      int     `json:"peak"`           // most at once
 	LongestMs float64 `json:"longest_ms"`
 	Estimated bool    `json:"estimated,omitempty"`
 }

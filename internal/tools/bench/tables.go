@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"waitscope/internal/human"
+	"waitscope/internal/measure/wait"
 	"waitscope/proxy"
 	"waitscope/scrape"
 )
@@ -179,7 +180,7 @@ func (r *Result) queueTable() table {
 			if w.Count > 0 {
 				waits[2], waits[3] = human.About(w.Estimated, human.Duration(w.LongestMs)), show(w.Seen)
 			}
-			t.note("A wait is over %s between being sent and the start of work on the prompt.", human.Duration(milliseconds(waitThreshold)))
+			t.note("A wait is %s or more between being sent and the start of work on the prompt.", human.Duration(milliseconds(wait.QueueFloor)))
 		} else if l.OK > 0 {
 			t.note("This server's replies do not tell queue from prefill, so its waits are unknown.")
 			if r.Setup.Server == scrape.KindOllama && r.Setup.Slots == nil {

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"sync"
 
-	"waitscope/internal/app/service"
 	"waitscope/internal/server/fetch"
+	"waitscope/internal/server/serverstate"
 	"waitscope/proxy"
 	"waitscope/scrape"
 )
@@ -53,7 +53,7 @@ func connect(ctx context.Context, options Options) (*target, error) {
 		t.scraper.Close()
 		return nil, err
 	}
-	t.proxy.SetServer(service.ServerState(t.described))
+	t.proxy.SetServer(serverstate.Of(t.described))
 	return t, nil
 }
 

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"waitscope/internal/app/service"
+	"waitscope/internal/server/serverstate"
 	"waitscope/scrape"
 )
 
@@ -60,10 +60,14 @@ func (w *watch) end(ctx context.Context, round *round) {
 		return
 	}
 	from, to := w.target.figures(w.before).OutputTokens, w.target.figures(after).OutputTokens
-	counted := from != nil && to != nil
-	round.restart = after.Restarts != w.before.Restarts || counted && (to.Value < from.Value || !to.Start.Equal(from.Start))
-	if counted && !round.restart {
-		round.growth = new(to.Value - from.Value)
+	round.restart = after.Restarts != w.before.Restarts
+	if round.restart || from == nil || to == nil {
+		return
+	}
+	growth, reset := to.Since(*from)
+	round.restart = reset
+	if !reset {
+		round.growth = &growth
 	}
 }
 
@@ -73,7 +77,7 @@ func (t *target) poll(ctx context.Context) *scrape.Snapshot {
 	snapshot, _ := t.scraper.Poll(ctx) // a failure leaves the figures absent, and the result says so
 	if ctx.Err() == nil && valueOf(snapshot.Up) && !snapshot.Loading {
 		t.described = snapshot
-		t.proxy.SetServer(service.ServerState(snapshot))
+		t.proxy.SetServer(serverstate.Of(snapshot))
 	}
 	if snapshot.ScrapedAt.Before(began) {
 		return nil
