@@ -39,9 +39,12 @@ func (j *job) reply(kind string, choices ...object) object {
 }
 
 func (j *job) withTimings(reply object) object {
+	if j.batch != nil {
+		return j.withBatchTimes(reply)
+	}
 	reply["timings"] = object{
-		"cache_n": j.CachedTokens, "prompt_n": j.InputTokens - j.CachedTokens, "prompt_ms": float64(j.prefill.Microseconds()) / 1000,
-		"predicted_n": j.OutputTokens, "predicted_ms": float64(j.decode.Microseconds()) / 1000,
+		"cache_n": j.CachedTokens, "prompt_n": j.InputTokens - j.CachedTokens, "prompt_ms": milliseconds(j.prefill),
+		"predicted_n": j.OutputTokens, "predicted_ms": milliseconds(j.decode),
 	}
 	return reply
 }
@@ -95,7 +98,12 @@ func (completion) token(j *job, word string) string {
 	return data(j.reply("text_completion", object{"finish_reason": nil, "text": word}))
 }
 
-func (c completion) closing(j *job) string { return data(c.whole(j, "")) + done }
+func (c completion) closing(j *job) string {
+	if j.batch != nil && !j.usage {
+		return data(j.reply("text_completion", object{"finish_reason": "length", "text": ""})) + done
+	}
+	return data(c.whole(j, "")) + done
+}
 
 // messages is Anthropic's dialect. It has no timings, and its input count leaves out the cache.
 type messages struct{}

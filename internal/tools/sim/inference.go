@@ -17,19 +17,22 @@ const maxBodyBytes = 128 << 20
 
 var replyWords = strings.Fields("This reply is simulated and no model wrote it.")
 
-// job is one inference request on its way through a slot.
+// job is one inference request on its way through the server.
 type job struct {
 	Truth
 	model           string
 	prompt          []string
 	maxTokens       int
 	stream, usage   bool
+	metaInfo        bool // it asked for SGLang's meta_info
+	batch           *Batch
 	prefill, decode time.Duration
 }
 
 func (s *Server) inference(d dialect) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		j := &job{Truth: Truth{ID: r.Header.Get("X-Request-Id"), Arrival: time.Now()}, model: s.options.Model}
+		j := &job{model: s.options.Model, batch: s.options.Batch}
+		j.ID, j.Arrival = r.Header.Get("X-Request-Id"), time.Now()
 		if err := s.read(j, d, http.MaxBytesReader(w, r.Body, maxBodyBytes)); err != nil {
 			writeError(w, http.StatusBadRequest, "invalid_request_error", err.Error())
 			return
@@ -39,7 +42,11 @@ func (s *Server) inference(d dialect) http.HandlerFunc {
 				fmt.Sprintf("the prompt's %d tokens exceed the context size of %d", j.InputTokens, s.options.ContextSize))
 			return
 		}
-		s.answer(r.Context(), w, j, d)
+		if s.engine != nil {
+			s.answerInBatch(r.Context(), w, j, d)
+		} else {
+			s.answer(r.Context(), w, j, d)
+		}
 		j.End = time.Now()
 		if s.options.OnTruth != nil {
 			s.options.OnTruth(j.Truth)
@@ -69,6 +76,7 @@ func (s *Server) read(j *job, d dialect, from io.Reader) error {
 	j.maxTokens = min(cmp.Or(int(max(asked, 0)), s.options.MaxTokens), s.options.ContextSize-j.InputTokens)
 	j.stream = body.Get("stream").Bool()
 	j.usage = body.Get("stream_options.include_usage").Bool()
+	j.metaInfo = body.Get("return_meta_info").Bool()
 	return nil
 }
 
@@ -94,7 +102,7 @@ func (s *Server) answer(ctx context.Context, w http.ResponseWriter, j *job, d di
 		return
 	}
 	j.SlotStart = time.Now()
-	j.CachedTokens = held.sharedPrefix(j.prompt)
+	j.CachedTokens = sharedPrefix(held.cached, j.prompt)
 	held.cached = j.prompt
 
 	var text strings.Builder
@@ -106,13 +114,17 @@ func (s *Server) answer(ctx context.Context, w http.ResponseWriter, j *job, d di
 	j.Cancelled = !s.generate(ctx, j, emit)
 	s.count(j)
 	s.slots.release(held)
+	finish(w, j, d, text.String())
+}
 
+// finish sends the end of a stream, or the whole of a reply that is not one.
+func finish(w http.ResponseWriter, j *job, d dialect, text string) {
 	switch {
 	case j.Cancelled:
 	case j.stream:
-		send(w, events.closing(j))
+		send(w, d.(streamer).closing(j))
 	default:
-		writeJSON(w, http.StatusOK, d.whole(j, text.String()))
+		writeJSON(w, http.StatusOK, d.whole(j, text))
 	}
 }
 
@@ -122,18 +134,20 @@ func (s *Server) generate(ctx context.Context, j *job, emit func(word string)) b
 	if !pause(ctx, time.Duration(j.InputTokens-j.CachedTokens)*s.options.PrefillPerToken) {
 		return false
 	}
-	prefilled := time.Now()
-	j.prefill = prefilled.Sub(j.SlotStart)
+	j.Prefilled = time.Now()
+	j.prefill = j.Prefilled.Sub(j.SlotStart)
 	for j.OutputTokens < j.maxTokens {
-		if !pause(ctx, time.Until(prefilled.Add(time.Duration(j.OutputTokens)*s.options.TokenInterval))) {
+		if !pause(ctx, time.Until(j.Prefilled.Add(time.Duration(j.OutputTokens)*s.options.TokenInterval))) {
 			return false
 		}
-		j.decode = time.Since(prefilled)
-		emit(" " + replyWords[j.OutputTokens%len(replyWords)])
+		j.decode = time.Since(j.Prefilled)
+		emit(j.nextWord())
 		j.OutputTokens++
 	}
 	return true
 }
+
+func (j *job) nextWord() string { return " " + replyWords[j.OutputTokens%len(replyWords)] }
 
 func pause(ctx context.Context, length time.Duration) bool {
 	if length > 0 {
@@ -145,7 +159,7 @@ func pause(ctx context.Context, length time.Duration) bool {
 	return ctx.Err() == nil
 }
 
-// streamToken sends the headers with the first token, as llama.cpp does.
+// streamToken sends the headers with the first token, unless they have left already.
 func streamToken(w http.ResponseWriter, j *job, events streamer, word string) {
 	text := events.token(j, word)
 	if j.OutputTokens == 0 {

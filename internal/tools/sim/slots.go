@@ -56,7 +56,7 @@ func (s *slots) acquire(ctx context.Context, prompt []string) *slot {
 func (s *slots) bestFree(prompt []string) *slot {
 	var best *slot
 	for _, candidate := range s.all {
-		if !candidate.busy && (best == nil || candidate.sharedPrefix(prompt) > best.sharedPrefix(prompt)) {
+		if !candidate.busy && (best == nil || sharedPrefix(candidate.cached, prompt) > sharedPrefix(best.cached, prompt)) {
 			best = candidate
 		}
 	}
@@ -83,13 +83,4 @@ func (s *slots) load() (running, waiting int) {
 		}
 	}
 	return running, len(s.waiting)
-}
-
-// sharedPrefix never covers the whole prompt: like llama.cpp, a slot always works on the last token.
-func (s *slot) sharedPrefix(prompt []string) int {
-	shared := 0
-	for shared < min(len(s.cached), len(prompt)-1) && s.cached[shared] == prompt[shared] {
-		shared++
-	}
-	return shared
 }
