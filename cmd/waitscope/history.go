@@ -141,7 +141,8 @@ func (c *historyCommand) list(ctx context.Context, app *app, store *history.Stor
 			return err
 		}
 		listed += len(page.Requests)
-		switch filter.Cursor = page.Next; {
+		filter.Cursor = page.Next
+		switch {
 		case listed == 0:
 			fmt.Fprintln(app.stderr, "No request matches.")
 			return explainEmptyRange(ctx, app, store)

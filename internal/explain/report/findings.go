@@ -3,7 +3,6 @@ package report
 import (
 	"fmt"
 	"slices"
-	"strconv"
 
 	"waitscope/internal/human"
 )
@@ -75,5 +74,8 @@ func keyName(key string) string {
 	if key == "" {
 		return "clients without a key"
 	}
-	return "key " + strconv.Quote(key)
+	return "key " + quoted(key)
 }
+
+// quoted escapes nothing: a page shows the name as text, and a terminal gets it through human.Plain.
+func quoted(name string) string { return `"` + name + `"` }

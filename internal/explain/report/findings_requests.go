@@ -3,7 +3,6 @@ package report
 import (
 	"cmp"
 	"fmt"
-	"strconv"
 	"time"
 
 	"waitscope/internal/human"
@@ -51,7 +50,7 @@ func (b *builder) failures() *Finding {
 	cause, count := errors.commonest()
 	return errors.finding(KindErrors, figures{"share": part},
 		fmt.Sprintf("%d of %s failed or timed out (%s), %d of them with %s.",
-			errors.count, human.Count(b.Requests, "request"), human.Percent(part), count, strconv.Quote(cause)),
+			errors.count, human.Count(b.Requests, "request"), human.Percent(part), count, quoted(cause)),
 		"`waitscope history --outcome error` lists the failures.")
 }
 
@@ -64,7 +63,7 @@ func (b *builder) refusals() *Finding {
 	cause, count := refused.commonest()
 	return refused.finding(KindRefusals, figures{"share": part},
 		fmt.Sprintf("The proxy refused %s that had a valid key, %d of them with %s.",
-			human.Count(refused.count, "request"), count, strconv.Quote(cmp.Or(cause, "rejected"))),
+			human.Count(refused.count, "request"), count, quoted(cmp.Or(cause, "rejected"))),
 		"`waitscope history --outcome rejected` lists them, and `waitscope keys list` shows each key's limits.")
 }
 
@@ -98,7 +97,7 @@ func (b *builder) reloads() *Finding {
 	if count < 3 {
 		return nil
 	}
-	text := fmt.Sprintf("Model %s was loaded %d times", strconv.Quote(model), count)
+	text := fmt.Sprintf("Model %s was loaded %d times", quoted(model), count)
 	if count < loads.count {
 		text += fmt.Sprintf(", and other models %s", human.Count(loads.count-count, "time"))
 	}

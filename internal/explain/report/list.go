@@ -47,14 +47,18 @@ func ListTable(w io.Writer) Lister {
 			}
 			p.row(cells...)
 		}
+		why := ""
+		if slices.ContainsFunc(records, func(r proxy.Record) bool { return Ending(&r) != "" }) {
+			why = "WHY IT ENDED"
+		}
 		if len(records) > 0 {
-			row("TIME", "ID", "KEY", "USER", "MODEL", "OUTCOME", "QUEUED", "TTFT", "E2E", "IN", "OUT")
+			row("TIME", "ID", "KEY", "USER", "MODEL", "OUTCOME", "QUEUED", "TTFT", "E2E", "IN", "OUT", why)
 		}
 		for i := range records {
 			r := &records[i]
 			row(Moment(r.Time), r.ID, name(r.Key), name(r.User), name(r.Model), outcome(r),
-				queued(r), optional(r.TTFTMs, human.Duration), human.Duration(r.E2EMs),
-				optional(r.InputTokens, number), human.About(r.TokensSource == proxy.SourceCounted, optional(r.OutputTokens, number)))
+				queued(r), optional(r.TTFTMs, human.Duration), human.Duration(r.E2EMs), optional(r.InputTokens, number),
+				human.About(r.TokensSource == proxy.SourceCounted, optional(r.OutputTokens, number)), Ending(r))
 		}
 		return p.flush()
 	}
@@ -103,10 +107,11 @@ func ListCSV(w io.Writer) Lister {
 		for i := range records {
 			cells := make([]string, len(fields))
 			for column, f := range fields {
-				var isText bool
-				if cells[column], isText = f.of(&records[i]); isText && strings.ContainsAny(cells[column], "-=+@－＝＋＠") {
-					cells[column] = formula.ReplaceAllString(cells[column], "$1'$2")
+				cell, isText := f.of(&records[i])
+				if isText && strings.ContainsAny(cell, "-=+@－＝＋＠") {
+					cell = formula.ReplaceAllString(cell, "$1'$2")
 				}
+				cells[column] = cell
 			}
 			rows = append(rows, cells)
 		}
@@ -139,7 +144,8 @@ func (f field) of(r *proxy.Record) (cell string, isText bool) {
 	if value.IsZero() && value.Kind() != reflect.Float64 {
 		return "", false
 	}
-	switch value = reflect.Indirect(value); {
+	value = reflect.Indirect(value)
+	switch {
 	case value.Kind() == reflect.String:
 		return human.Plain(value.String()), true
 	case value.CanFloat():

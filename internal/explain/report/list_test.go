@@ -55,3 +55,22 @@ func TestTableMarksWhatIsNotExact(t *testing.T) {
 	check(t, ListTable(&out)([]proxy.Record{*gated, *historytest.Abandoned("left", "a", "bob", start, 3e9)}))
 	mentions(t, strings.Join(strings.Fields(out.String()), " "), "ok 40 ms+ 207 ms 2.01 s 40 ~100", "abandoned ~3.00 s - 3.00 s - -")
 }
+
+func TestListsSayWhyARequestEnded(t *testing.T) {
+	for want, r := range map[string]proxy.Record{
+		"the client left":              {Outcome: proxy.OutcomeCancelled},
+		`admin key "ops" cancelled it`: {Outcome: proxy.OutcomeCancelled, ErrorType: "cancelled_by_admin", EndedByKey: "ops"},
+		"an admin cancelled it":        {Outcome: proxy.OutcomeCancelled, ErrorType: "cancelled_by_admin"},
+		"its key was revoked":          {Outcome: proxy.OutcomeCancelled, ErrorType: "key_revoked"},
+		"error: server_error":          {Outcome: proxy.OutcomeError, ErrorType: "server_error"},
+
+		"timed out: the server was silent (--reply-timeout)": {Outcome: proxy.OutcomeTimeout, ErrorType: "upstream_timeout"},
+		"refused: over its key's tokens a day":               {Outcome: proxy.OutcomeRejected, ErrorType: "token_limit_exceeded"},
+	} {
+		same(t, "ending", Ending(&r), want)
+		var out strings.Builder
+		check(t, ListTable(&out)([]proxy.Record{r}))
+		mentions(t, out.String(), "WHY IT ENDED", want)
+	}
+	same(t, "of one that ended well", Ending(&proxy.Record{Outcome: proxy.OutcomeOK}), "")
+}

@@ -82,6 +82,14 @@ func name(text string) string {
 	return text
 }
 
+// only returns the text if it applies, and otherwise nothing.
+func only(applies bool, text string) string {
+	if applies {
+		return text
+	}
+	return ""
+}
+
 func optional[T any](value *T, format func(T) string) string {
 	if value == nil {
 		return human.Absent

@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"io"
+	"slices"
 
 	"waitscope/internal/human"
 	"waitscope/internal/store/history"
@@ -15,6 +16,9 @@ const maxAheadRows = 20
 func WriteRequest(w io.Writer, r *proxy.Record, behind history.Behind) error {
 	p := newPage(w, "  ")
 	p.line("Request %s, at %s %s: %s", r.ID, Moment(r.Time), r.Time.Local().Format("MST"), outcome(r))
+	if why := Ending(r); why != "" {
+		p.line("Why it ended: %s", why)
+	}
 	p.heading("Record")
 	for _, f := range recordFields() {
 		if cell, _ := f.of(r); cell != "" {
@@ -53,11 +57,17 @@ func writeBehind(p *page, r *proxy.Record, behind history.Behind) {
 		p.heading("It waited %s behind %s", wait, human.Count(behind.Total, "request"))
 	}
 	p.paragraph("", "Slots held by: "+holders(behind.Keys))
-	p.row("ARRIVED", "ID", "KEY", "USER", "OUTCOME", "HELD A SLOT MEANWHILE")
 	shown := behind.Requests[:min(len(behind.Requests), maxAheadRows)]
+	// Models that share memory wait for each other. The column is left off where all have the same.
+	severalModels := slices.ContainsFunc(shown, func(a history.Ahead) bool {
+		return history.ModelKey(a.Record.Model) != history.ModelKey(r.Model)
+	})
+	p.row("ARRIVED", "ID", "KEY", "USER", "OUTCOME", "HELD A SLOT MEANWHILE", only(severalModels, "MODEL"))
 	for i := range shown {
 		other := &shown[i].Record
-		p.row(other.Time.Local().Format("15:04:05.000"), other.ID, name(other.Key), name(other.User), outcome(other), human.Duration(shown[i].HeldMs))
+		held := human.About(other.InServerMs != nil, human.Duration(shown[i].HeldMs))
+		p.row(other.Time.Local().Format("15:04:05.000"), other.ID, name(other.Key), name(other.User), outcome(other),
+			held, only(severalModels, name(other.Model)))
 	}
 	if more := behind.Total - len(shown); more > 0 {
 		p.paragraph("", fmt.Sprintf("and %d more", more))

@@ -2,21 +2,34 @@ package wait
 
 import "time"
 
-// A queue figure includes the server's own overhead: milliseconds on an idle machine, and tens of
-// them on a busy one or with a long prompt to tokenize. Below these floors it is not queueing.
+// A queue figure includes the server's overhead and the step of its batch that was under way: tens
+// of milliseconds on a busy machine. It counts as queueing from a floor, which is the higher the
+// less reason there is to think that the request had to wait for a slot.
 const (
-	QueueFloor      = 50 * time.Millisecond
-	queueFloorAlone = time.Second
+	QueueFloor        = 100 * time.Millisecond
+	queueFloorCrowded = 50 * time.Millisecond // it found more in flight than there are slots
+	queueFloorFree    = time.Second           // it found a free slot
 )
 
 // handover is about how long a server takes to begin on the next request once a slot is free.
 const handover = 25 * time.Millisecond
 
-// Queued reports whether a queue figure was a wait, and so counts towards the queue's depth. alone
-// says that the request found no other in flight, and stated that the figure is the server's own.
-func Queued(queue time.Duration, alone, stated bool) bool {
-	if alone && !stated {
-		return queue >= queueFloorAlone
+// Found is what a request found on arrival. A figure that is not known is negative.
+type Found struct {
+	InFlight, Slots, GateLimit int64
+	OutsideTraffic             bool
+}
+
+// Queued reports whether a queue figure was a wait, and so counts towards the queue's depth. stated
+// says that the figure is the server's own.
+func Queued(queue time.Duration, found Found, stated bool) bool {
+	freeSlot := found.InFlight >= 0 && found.InFlight < max(1, found.Slots) ||
+		found.GateLimit > 0 && found.GateLimit <= found.Slots
+	switch {
+	case freeSlot && !stated && !found.OutsideTraffic:
+		return queue >= queueFloorFree
+	case found.Slots > 0 && found.InFlight > found.Slots:
+		return queue >= queueFloorCrowded
 	}
 	return queue >= QueueFloor
 }

@@ -55,10 +55,10 @@ func RankKeys(keys []KeyTime) {
 
 // waited returns the time from the start of a request's first wait to the end of its last.
 func (d *Digest) waited() (_ Interval, uncertain bool) {
-	gate, server := d.AtGate(), d.InQueue()
-	if uncertain = d.QueueAndPrefill >= wait.QueueFloor && d.InFlight != 0; uncertain {
-		start := d.Forwarded() + int64(max(0, d.Load))
-		server = Interval{Start: start, End: start + int64(d.QueueAndPrefill)}
+	gate, server, maybe := d.AtGate(), d.InQueue(), d.MaybeInQueue()
+	uncertain = maybe.Length() >= wait.QueueFloor && d.InFlight != 0
+	if uncertain {
+		server = maybe
 	}
 	return Interval{Start: cmp.Or(gate.Start, server.Start), End: cmp.Or(server.End, gate.End)}, uncertain
 }
@@ -71,22 +71,45 @@ type candidate struct {
 
 // aheadOf measures another request against one's wait. A later arrival was ahead only if it got a
 // slot first, as it can at the gate, and for longer than the error in the two requests' figures.
-func aheadOf(own *Digest, wait Interval, other *digestReader) (candidate, bool) {
+func aheadOf(own *Digest, ownWait Interval, other *digestReader) (candidate, bool) {
 	if other.Instance != own.Instance || !other.Is(Inference) || other.ID == own.ID && other.Arrival == own.Arrival {
 		return candidate{}, false
 	}
+	if !sameServer(own, &other.Digest) {
+		ownWait = own.AtGate() // the one queue that they shared
+	}
 	c := candidate{
 		place: other.place(), arrival: other.Arrival,
-		overlap: Interval{Start: other.Arrival, End: other.End()}.within(wait).Length(),
-		held:    other.InSlot().within(wait).Length(),
+		overlap: Interval{Start: other.Arrival, End: other.End()}.Within(ownWait).Length(),
+		held:    other.InSlot().Within(ownWait).Length(),
 	}
-	if other.Arrival > own.Arrival {
-		return c, c.held > 0 && (c.held >= gateFloor || other.End() <= wait.End)
+	otherWait, uncertain := other.waited()
+	waitedToo := otherWait.Within(ownWait).Length() > 0
+	switch {
+	case waitedToo && wouldGoFirst(&other.Digest, own):
+		return c, true
+	case other.Arrival > own.Arrival:
+		return c, c.held > 0 && (c.held >= gateFloor || other.End() <= ownWait.End)
 	}
 	// One that came earlier and was still waiting at the end had been overtaken.
-	otherWait, uncertain := other.waited()
-	left := otherWait.within(wait).Length() > 0 && (uncertain || otherWait.End <= wait.End)
-	return c, c.held > 0 || left
+	return c, c.held > 0 || waitedToo && (uncertain || otherWait.End <= ownWait.End)
+}
+
+// wouldGoFirst reports whether a request stood before one that never got a slot. Such a wait ends
+// with others still ahead, which one that is served does not.
+func wouldGoFirst(other, unserved *Digest) bool {
+	reachedServer := func(d *Digest) bool { return d.Queue >= 0 || d.QueueUnknown() }
+	switch {
+	case !unserved.Is(NotServed | Abandoned):
+		return false
+	case reachedServer(other) && other.Forwarded() <= unserved.Forwarded():
+		return true
+	case reachedServer(unserved):
+		return false
+	}
+	// At the gate, order of arrival holds only within a key.
+	return other.Key == unserved.Key && other.Arrival <= unserved.Arrival ||
+		unserved.Is(HasPriority) && other.Is(HasPriority) && other.Priority > unserved.Priority
 }
 
 // Behind returns the requests that were in the server, or ahead at the gate, while this one waited.

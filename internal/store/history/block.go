@@ -7,9 +7,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 	"sync"
-	"time"
 
 	"waitscope/proxy"
 )
@@ -79,83 +77,4 @@ func unpackRecords(packed []byte) ([][]byte, error) {
 		return nil, fmt.Errorf("%w: %w", errDamaged, err)
 	}
 	return slices.Collect(bytes.Lines(text.Bytes())), nil
-}
-
-// digestColumns is how many numbers a Digest is stored as. New ones go at the end.
-const digestColumns = 25
-
-// packDigests returns the Digests of entries that are in order of arrival. The table's first text
-// is all the ids, and the others are the names.
-func packDigests(entries []*entry) []byte {
-	var ids strings.Builder
-	texts := []string{""}
-	places := map[string]int64{}
-	name := func(text string) int64 {
-		if places[text] == 0 {
-			places[text] = int64(len(texts))
-			texts = append(texts, text)
-		}
-		return places[text]
-	}
-	numbers := make([]int64, 0, len(entries)*digestColumns)
-	var previous int64
-	for _, e := range entries {
-		ids.WriteString(e.ID)
-		numbers = append(numbers, e.Arrival-previous, int64(len(e.ID)), int64(e.Flags),
-			name(e.Instance), name(e.Key), name(e.User), name(e.Model), name(e.ErrorType), name(string(e.Outcome)),
-			micro(e.E2E), micro(e.TTFT), micro(e.TPOT), micro(e.Stall), micro(e.Upload), micro(e.Gate),
-			micro(e.Load), micro(e.Queue), micro(e.Prefill), micro(e.QueueAndPrefill), micro(e.Decode),
-			e.InputTokens, e.CachedTokens, e.OutputTokens, e.Retractions, e.InFlight)
-		previous = e.Arrival
-	}
-	texts[0] = ids.String()
-	return packTable(texts, digestColumns, numbers)
-}
-
-func micro(d time.Duration) int64 {
-	if d < 0 {
-		return Unknown
-	}
-	return d.Microseconds()
-}
-
-func fromMicro(us int64) time.Duration { return time.Duration(max(Unknown, us*1000)) }
-
-// digestReader goes through a block's Digests in order of arrival.
-type digestReader struct {
-	Digest
-	table *tableReader
-	ids   string
-	block int64
-	index int // of the Digest in its block
-}
-
-func readDigests(block int64, packed []byte) (*digestReader, error) {
-	table, err := readTable(packed)
-	if err != nil {
-		return nil, err
-	}
-	return &digestReader{table: table, ids: table.text(0), block: block, index: -1}, nil
-}
-
-func (r *digestReader) next() bool {
-	var n [digestColumns]int64
-	if !r.table.next(n[:]) {
-		return false
-	}
-	if n[1] < 0 || n[1] > int64(len(r.ids)) {
-		r.table.err = errDamaged
-		return false
-	}
-	r.index++
-	r.Arrival += n[0]
-	r.ID, r.ids, r.Flags = r.ids[:n[1]], r.ids[n[1]:], Flags(n[2])
-	t := r.table
-	r.Instance, r.Key, r.User, r.Model = t.text(n[3]), t.text(n[4]), t.text(n[5]), t.text(n[6])
-	r.ErrorType, r.Outcome = t.text(n[7]), proxy.Outcome(t.text(n[8]))
-	r.E2E, r.TTFT, r.TPOT, r.Stall = fromMicro(n[9]), fromMicro(n[10]), fromMicro(n[11]), fromMicro(n[12])
-	r.Upload, r.Gate, r.Load, r.Queue = fromMicro(n[13]), fromMicro(n[14]), fromMicro(n[15]), fromMicro(n[16])
-	r.Prefill, r.QueueAndPrefill, r.Decode = fromMicro(n[17]), fromMicro(n[18]), fromMicro(n[19])
-	r.InputTokens, r.CachedTokens, r.OutputTokens, r.Retractions, r.InFlight = n[20], n[21], n[22], n[23], n[24]
-	return t.err == nil
 }

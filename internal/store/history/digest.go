@@ -6,15 +6,11 @@ import (
 	"strings"
 	"time"
 
-	"waitscope/internal/measure/wait"
 	"waitscope/proxy"
 )
 
 // Unknown stands in a Digest or a Sample for a figure that is absent. It is below every real one.
 const Unknown = -1
-
-// gateFloor is the least time at the gate that counts as a wait.
-const gateFloor = 10 * time.Millisecond
 
 // Digest is the part of a Record that lists, timelines and reports go through in bulk.
 type Digest struct {
@@ -26,12 +22,21 @@ type Digest struct {
 
 	E2E, TTFT, TPOT, Stall                                      time.Duration
 	Upload, Gate, Load, Queue, Prefill, QueueAndPrefill, Decode time.Duration
+	PrefillAndDecode, InServer, MaxGap, QueueError              time.Duration
 
-	InputTokens, CachedTokens, OutputTokens, Retractions, InFlight int64
+	InputTokens, CachedTokens, OutputTokens, ChargedTokens, Retractions, InFlight int64
+
+	RepeatedPerMille int64 // the Record's RepeatedShare, in thousandths
+	RepeatedAge      time.Duration
+
+	// The set-up that the request met. The first release stored none of it.
+	Upstream, ServerKind string
+	Slots, GateLimit     int64
+	Priority             int64 // may be negative, so the flag HasPriority says whether it is known
 }
 
 // Flags are a Digest's yes-or-no facts. They are stored, so new ones go at the end.
-type Flags uint32
+type Flags int64
 
 // The flags.
 const (
@@ -42,6 +47,8 @@ const (
 	QueueStated   // by the server
 	TokensCounted // by the proxy, since the server gave no count
 	NotServed     // it ended, or still is, in a phase before the server's work
+	HasPriority
+	OutsideTraffic // the server had requests that did not pass this proxy
 )
 
 // Is reports whether the flag is set.
@@ -49,7 +56,7 @@ func (d *Digest) Is(flag Flags) bool { return d.Flags&flag != 0 }
 
 // DigestOf returns a Record's Digest.
 func DigestOf(r *proxy.Record) Digest {
-	return Digest{
+	d := Digest{
 		ID: r.ID, Arrival: unixNano(r.Time), Outcome: r.Outcome, Flags: flagsOf(r),
 		Instance: r.Instance, Key: r.Key, User: r.User, Model: r.Model, ErrorType: r.ErrorType,
 
@@ -57,10 +64,21 @@ func DigestOf(r *proxy.Record) Digest {
 		Upload: duration(r.UploadMs), Gate: duration(r.GateMs), Load: duration(r.LoadMs),
 		Queue: duration(r.QueueMs), Prefill: duration(r.PrefillMs), Decode: duration(r.DecodeMs),
 		QueueAndPrefill: duration(r.QueueAndPrefillMs), Stall: duration(r.ClientStallMs),
+		PrefillAndDecode: duration(r.PrefillAndDecodeMs), InServer: duration(r.InServerMs),
+		MaxGap: duration(r.MaxGapMs), QueueError: duration(r.QueueErrorMs),
 
 		InputTokens: count(r.InputTokens), CachedTokens: count(r.CachedTokens), OutputTokens: count(r.OutputTokens),
-		Retractions: count(r.Retractions), InFlight: count(r.InFlightAtArrival),
+		Retractions: count(r.Retractions), InFlight: count(r.InFlightAtArrival), ChargedTokens: count(r.ChargedTokens),
+
+		RepeatedPerMille: perMille(r.RepeatedShare), RepeatedAge: duration(r.RepeatedAgeMs),
+
+		Upstream: r.Upstream, ServerKind: r.ServerKind,
+		Slots: count(r.Slots), GateLimit: count(r.GateLimit), Priority: Unknown,
 	}
+	if r.Priority != nil {
+		d.Priority = int64(*r.Priority)
+	}
+	return d
 }
 
 func flagsOf(r *proxy.Record) Flags {
@@ -77,6 +95,8 @@ func flagsOf(r *proxy.Record) Flags {
 		when(r.QueueSource == proxy.SourceEstimated, QueueEstimated) |
 		when(r.QueueSource == proxy.SourceServer, QueueStated) |
 		when(r.TokensSource == proxy.SourceCounted, TokensCounted) |
+		when(r.Priority != nil, HasPriority) |
+		when(r.OutsideTraffic, OutsideTraffic) |
 		when(r.Operation == "" || r.Outcome == proxy.OutcomeRejected || last == proxy.PhaseUpload ||
 			last == proxy.PhaseGate || last == proxy.PhaseLoad || last == proxy.PhaseQueue, NotServed)
 }
@@ -97,62 +117,12 @@ func count[N int | int64](n *N) int64 {
 	return min(int64(*n), 1<<40)
 }
 
-func (d *Digest) beforeOutput() time.Duration {
-	return max(0, d.Upload) + max(0, d.Gate) + max(0, d.Load) + max(0, d.Queue) + max(0, d.Prefill) + max(0, d.QueueAndPrefill)
-}
-
-// Wait is how long the client had no output: its TTFT, or else the time until it left, the time so
-// far, or the phases before decode. It is Unknown for an unstreamed reply without a breakdown.
-func (d *Digest) Wait() time.Duration {
-	switch {
-	case d.TTFT >= 0:
-		return d.TTFT
-	case d.Is(Abandoned), d.Outcome == "":
-		return d.E2E
-	case d.Prefill >= 0, d.QueueAndPrefill >= 0, d.Queue >= 0, d.Is(NotServed) && d.Gate >= gateFloor:
-		return d.beforeOutput()
+func perMille(share *float64) int64 {
+	if share == nil || !(*share >= 0) {
+		return Unknown
 	}
-	return Unknown
+	return int64(math.Round(min(*share, 1) * 1000))
 }
-
-// End is when the request ended, or was last seen.
-func (d *Digest) End() int64 { return d.Arrival + int64(d.E2E) }
-
-// Forwarded is when the request left for the server.
-func (d *Digest) Forwarded() int64 { return d.Arrival + int64(max(0, d.Upload)+max(0, d.Gate)) }
-
-// AtGate is the request's wait at the gate, which is empty if it passed straight through.
-func (d *Digest) AtGate() Interval {
-	if d.Gate < gateFloor {
-		return Interval{}
-	}
-	return Interval{Start: d.Forwarded() - int64(d.Gate), End: d.Forwarded()}
-}
-
-// InQueue is its wait in the server's queue, which is empty if that was only overhead or is not known.
-func (d *Digest) InQueue() Interval {
-	if !wait.Queued(d.Queue, d.InFlight == 0, d.Is(QueueStated)) {
-		return Interval{}
-	}
-	start := d.Forwarded() + int64(max(0, d.Load))
-	return Interval{Start: start, End: start + int64(d.Queue)}
-}
-
-// InSlot is when the server worked on it. Time that may have been queueing counts only behind a
-// gate, where it does hold one of the gate's places.
-func (d *Digest) InSlot() Interval {
-	if d.Is(NotServed) {
-		return Interval{}
-	}
-	start := d.Forwarded() + int64(max(0, d.Load)+max(0, d.Queue))
-	if d.Gate == Unknown {
-		start += int64(max(0, d.QueueAndPrefill))
-	}
-	return Interval{Start: start, End: d.End()}
-}
-
-// QueueUnknown reports whether the request reached the server and has no queue figure.
-func (d *Digest) QueueUnknown() bool { return d.Queue == Unknown && !d.Is(NotServed) }
 
 // compareArrival is the order of the history. The id settles ties, which a coarse clock makes common.
 func compareArrival(a, b *Digest) int {

@@ -57,13 +57,16 @@ func (c cell) dot(kind int) Dot {
 }
 
 func (ds *dots) add(d *Digest, bucket int) {
-	kind := slices.Index([]bool{d.TTFT >= 0, d.Is(Abandoned), d.Outcome == "", d.Outcome == proxy.OutcomeOK}, true)
+	waiting := d.Outcome == "" && d.PrefillAndDecode < 0
+	unstreamed := d.Outcome == proxy.OutcomeOK || d.PrefillAndDecode >= 0
+	kind := slices.Index([]bool{d.TTFT >= 0, d.Is(Abandoned), waiting, unstreamed}, true)
 	wait := d.Wait()
 	if kind < 0 || wait < 0 {
 		return
 	}
 	next := cell{id: d.ID, key: d.Key, arrival: d.Arrival, wait: wait, filled: true}
-	if ds.count++; ds.count <= maxWholeDots {
+	ds.count++
+	if ds.count <= maxWholeDots {
 		ds.whole = append(ds.whole, next.dot(kind))
 	}
 	if bucket != ds.bucket {

@@ -77,7 +77,8 @@ func connect(path string, options url.Values) (*database, error) {
 	db := &database{conn: conn, statements: map[string]*sqlite3.Stmt{}}
 	// Closing tidies the log away by name, and by then that name may be a new file's.
 	_, err = conn.Config(sqlite3.DBCONFIG_NO_CKPT_ON_CLOSE, true)
-	if err = errors.Join(err, conn.BusyTimeout(lockPatience)); err != nil {
+	err = errors.Join(err, conn.BusyTimeout(lockPatience))
+	if err != nil {
 		db.close()
 		return nil, err
 	}
@@ -117,7 +118,8 @@ func openToRead(path string) (*database, error) {
 		return nil, err
 	}
 	blank := false
-	if err = db.conn.Exec(`PRAGMA cache_size = 64; BEGIN`); err == nil {
+	err = db.conn.Exec(`PRAGMA cache_size = 64; BEGIN`)
+	if err == nil {
 		blank, err = db.isBlank()
 	}
 	if err != nil || blank {

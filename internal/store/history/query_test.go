@@ -105,6 +105,14 @@ func TestDigestsSurvivePacking(t *testing.T) {
 	_, records := mixed(t)
 	records[0].CachedTokens, records[0].Retractions, records[0].ErrorType = new(int64(3)), new(int64(4)), "x"
 	records[0].GateMs, records[0].LoadMs, records[0].QueueAndPrefillMs, records[0].ClientStallMs = new(1.5), new(2.5), new(3.5), new(4.5)
+	for i, priority := range []int{-7, -1, 0, 3} {
+		r := records[i+1]
+		r.Upstream, r.ServerKind, r.Slots, r.GateLimit, r.Priority = "gpu1", "ollama", new(4), new(6), &priority
+		r.RepeatedShare, r.RepeatedAgeMs, r.PrefillAndDecodeMs, r.InServerMs = new(0.75), new(5.5), new(6.5), new(7.5)
+		r.QueueErrorMs, r.ChargedTokens, r.OutsideTraffic = new(8.5), new(int64(9)), true
+		d := DigestOf(r)
+		same(t, "priority", fmt.Sprint(d.Is(HasPriority), d.Priority), fmt.Sprint(true, priority))
+	}
 	var entries []*entry
 	for _, r := range records {
 		entries = append(entries, entryOf(r))
@@ -220,6 +228,40 @@ func TestBehindAtTheGateGoesBySlotsAndNotByArrival(t *testing.T) {
 	same(t, "ahead", fmt.Sprint(got.Total, got.Requests[0].Record.ID, " ", got.Requests[1].Record.ID), "2holder overtaker")
 }
 
+func TestARequestThatGaveUpWasBehindAllWhoCameBefore(t *testing.T) {
+	server := historytest.NewServer("a", 1)
+	store := inMemory()
+	for i := range 12 {
+		store.Add(server.Serve("batch", after(float64(i)/100+float64(i/10)), time.Second)) // two come after it
+	}
+	left := historytest.Abandoned("left", "a", "carol", after(0.5), 2*time.Second)
+	untimed := *left
+	untimed.QueueMs, untimed.QueueAndPrefillMs, untimed.EndedInPhase = nil, left.QueueMs, proxy.PhaseQueueAndPrefill
+	for _, own := range []*proxy.Record{left, &untimed, historytest.Waiting("open", "a", "carol", after(0.5), time.Second)} {
+		got, err := store.Behind(t.Context(), own, nil)
+		check(t, err)
+		same(t, "ahead", got.Total, 10)
+	}
+}
+
+func TestServersShareTheGateButNotTheirQueues(t *testing.T) {
+	one, two := lineUp("a"), lineUp("a")
+	for i := range one {
+		one[i].Upstream, two[i].Upstream, two[i].ID = "one", "two", "other"+two[i].ID
+	}
+	store := inMemory(slices.Concat(one, two)...)
+	timeline, err := store.Timeline(t.Context(), TimelineQuery{Range: Range{From: start, To: after(4)}, Buckets: 4})
+	check(t, err)
+	same(t, "queue", series(timeline.Queue), "1 2 1 0")
+	got, err := store.Behind(t.Context(), one[2], nil)
+	check(t, err)
+	same(t, "ahead in one server", got.Total, 2)
+	one[2].GateMs, one[2].QueueMs = one[2].QueueMs, new(0.0)
+	got, err = store.Behind(t.Context(), one[2], nil)
+	check(t, err)
+	same(t, "ahead at the gate", got.Total, 5)
+}
+
 // Every release must read the whole of this file, and add to it. Never write it again.
 func TestVersion1Opens(t *testing.T) {
 	dir := t.TempDir()
@@ -234,7 +276,9 @@ func TestVersion1Opens(t *testing.T) {
 	same(t, "samples", samples(t, store), []Sample{{"a", after(1).UnixNano(), 1, 2, Unknown, Unknown}})
 	check(t, store.Read(t.Context(), nil, func(v *View) error {
 		return v.Digests(Range{}.Interval(), func(d *Digest) {
-			same(t, "digest", *d, DigestOf(&records[len(records)-1]))
+			want := DigestOf(&records[len(records)-1])
+			want.MaxGap = d.MaxGap // which only the loose ones have, since the blocks had no column for it
+			same(t, "digest", *d, want)
 			records = records[:len(records)-1]
 		})
 	}))

@@ -36,7 +36,8 @@ func (s Interval) Length() time.Duration { return time.Duration(max(0, s.End-s.S
 // Contains reports whether the moment is in the interval.
 func (s Interval) Contains(at int64) bool { return s.Start <= at && at < s.End }
 
-func (s Interval) within(other Interval) Interval {
+// Within returns the part of the interval that lies in the other.
+func (s Interval) Within(other Interval) Interval {
 	return Interval{Start: max(s.Start, other.Start), End: min(s.End, other.End)}
 }
 

@@ -19,7 +19,8 @@ func (v *View) Digests(interval Interval, visit func(*Digest)) (err error) {
 		defer survive(&err)
 		digests := <-spare
 		err = v.scan(interval, func(r *digestReader) {
-			if digests = append(digests, r.Digest); len(digests) == aheadBatch {
+			digests = append(digests, r.Digest)
+			if len(digests) == aheadBatch {
 				filled <- digests
 				digests = <-spare
 			}

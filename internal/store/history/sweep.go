@@ -17,7 +17,8 @@ type edge[T any] struct {
 
 // Add takes an interval that starts no earlier than the last Advance.
 func (s *Sweep[T]) Add(interval Interval, what T) {
-	if interval = interval.within(s.Within); interval.Length() > 0 {
+	interval = interval.Within(s.Within)
+	if interval.Length() > 0 {
 		s.push(edge[T]{uint64(interval.Start)<<1 | 1, what})
 		s.push(edge[T]{uint64(interval.End) << 1, what})
 	}

@@ -43,7 +43,8 @@ func readTable(packed []byte) (*tableReader, error) {
 		length := t.length()
 		t.texts[i], t.rest = string(t.rest[:length]), t.rest[length:]
 	}
-	if t.columns = t.length(); t.columns == 0 {
+	t.columns = t.length()
+	if t.columns == 0 {
 		return nil, errDamaged
 	}
 	return t, t.err

@@ -23,7 +23,7 @@ type TimelineQuery struct {
 
 // Timeline is waits, queue depth and scraped gauges on one time axis. Bucket i of each series
 // starts at From + i × BucketMs, holds the peak, and is nil where the figure is not known. With
-// several instances it is the highest of theirs, never the sum.
+// several instances or servers it is the highest of theirs, never the sum.
 type Timeline struct {
 	Range
 	BucketMs  float64  `json:"bucket_ms"`
@@ -100,7 +100,7 @@ func (p peaks) series() []*float64 {
 	return series
 }
 
-// depth is one instance's count of waiting requests in one place.
+// depth is the count of requests that wait at one instance's gate, or in one of its servers.
 type depth struct {
 	peaks    peaks // shared between instances
 	inServer bool
@@ -108,11 +108,17 @@ type depth struct {
 	since    int64
 }
 
+// instanceDepths are the queues of one instance.
+type instanceDepths struct {
+	gate    depth
+	servers Servers[depth]
+}
+
 type plot struct {
 	axis
 	timeline Timeline
 	only     string
-	depths   map[string]*[2]depth // at the gate and in the server, by instance
+	depths   map[string]*instanceDepths
 	sweep    Sweep[*depth]
 	dots     dots
 
@@ -125,7 +131,7 @@ func newPlot(interval Interval, buckets int, only string) *plot {
 	a := axis{Interval: interval, width: (int64(interval.Length())-1)/int64(buckets) + 1, buckets: buckets}
 	a.width = max(1, a.width)
 	p := &plot{
-		axis: a, only: only, depths: map[string]*[2]depth{}, dots: dots{coarseness: 1 + buckets/500},
+		axis: a, only: only, depths: map[string]*instanceDepths{}, dots: dots{coarseness: 1 + buckets/500},
 		gate: a.newPeaks(0), queue: a.newPeaks(0), running: a.newPeaks(Unknown), waiting: a.newPeaks(Unknown),
 		queueUnknown: make([]int, buckets+1),
 	}
@@ -134,11 +140,11 @@ func newPlot(interval Interval, buckets int, only string) *plot {
 }
 
 // instance notes that it has something in the range, and returns nil if it is not wanted.
-func (p *plot) instance(name string) *[2]depth {
+func (p *plot) instance(name string) *instanceDepths {
 	depths, seen := p.depths[name]
 	if !seen {
 		if p.only == "" || p.only == name {
-			depths = &[2]depth{{peaks: p.gate}, {peaks: p.queue, inServer: true}}
+			depths = &instanceDepths{gate: depth{peaks: p.gate}}
 		}
 		p.depths[name] = depths
 	}
@@ -155,8 +161,12 @@ func (p *plot) addRequest(d *Digest) {
 	}
 	p.sweep.Advance(d.Arrival)
 	queued := d.InQueue()
-	p.sweep.Add(d.AtGate(), &depths[0])
-	p.sweep.Add(queued, &depths[1])
+	server, isNew := depths.servers.Of(d)
+	if isNew {
+		server.Value = depth{peaks: p.queue, inServer: true}
+	}
+	p.sweep.Add(d.AtGate(), &depths.gate)
+	p.sweep.Add(queued, &server.Value)
 	p.gated = p.gated || d.Gate != Unknown
 	p.queueKnown = p.queueKnown || d.Queue != Unknown
 	if queued.Length() > 0 && d.Is(QueueEstimated) {
@@ -197,7 +207,8 @@ func (p *plot) finish() Timeline {
 	unknown := 0
 	neverKnown := !p.queueKnown && p.timeline.Requests > 0
 	for i := range p.buckets {
-		if unknown += p.queueUnknown[i]; neverKnown || unknown > 0 && p.queue[i] == 0 {
+		unknown += p.queueUnknown[i]
+		if neverKnown || unknown > 0 && p.queue[i] == 0 {
 			p.queue[i] = Unknown
 		}
 		if !p.gated {

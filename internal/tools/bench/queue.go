@@ -74,10 +74,10 @@ func waitsOf(rounds []*round) *Waits {
 func (r *round) waits() []proxy.Interval {
 	var waits []proxy.Interval
 	for _, request := range r.requests {
-		alone := request.InFlightAtArrival != nil && *request.InFlightAtArrival == 0
+		found := wait.Found{InFlight: orUnknown(request.InFlightAtArrival), Slots: orUnknown(request.Slots)}
 		stated := request.QueueSource == proxy.SourceServer
 		for _, interval := range request.Timeline() {
-			if request.ok() && interval.Phase == proxy.PhaseQueue && wait.Queued(interval.End.Sub(interval.Start), alone, stated) {
+			if request.ok() && interval.Phase == proxy.PhaseQueue && wait.Queued(interval.End.Sub(interval.Start), found, stated) {
 				waits = append(waits, interval)
 			}
 		}
@@ -94,6 +94,13 @@ func (r *round) sightings() []time.Time {
 		}
 	}
 	return times
+}
+
+func orUnknown(count *int) int64 {
+	if count == nil {
+		return -1
+	}
+	return int64(*count)
 }
 
 func peakOf(waits []proxy.Interval) (peak int) {

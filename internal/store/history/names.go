@@ -1,0 +1,47 @@
+package history
+
+import "strings"
+
+// ModelKey returns the one spelling of all those that Ollama takes for a model. The first release
+// stored the client's.
+func ModelKey(model string) string {
+	key := strings.TrimSuffix(strings.ToLower(model), ":latest")
+	return strings.TrimPrefix(strings.TrimPrefix(key, "registry.ollama.ai/"), "library/")
+}
+
+// Servers holds a value for each server of one instance. A request that names no server, as the first
+// release's do, is taken to have gone to that of the request before it.
+type Servers[V any] struct {
+	All    []*Server[V] // in order of first use
+	latest *Server[V]
+}
+
+// Server is one of Servers.
+type Server[V any] struct {
+	Name  string
+	Value V
+}
+
+// Of returns the request's server, and whether this is its first use.
+func (s *Servers[V]) Of(d *Digest) (server *Server[V], isNew bool) {
+	if s.latest != nil && s.latest.Name == "" {
+		s.latest.Name = d.Upstream
+	}
+	if s.latest != nil && (d.Upstream == "" || d.Upstream == s.latest.Name) {
+		return s.latest, false
+	}
+	for _, known := range s.All {
+		if known.Name == d.Upstream {
+			s.latest = known
+			return known, false
+		}
+	}
+	s.latest = &Server[V]{Name: d.Upstream}
+	s.All = append(s.All, s.latest)
+	return s.latest, true
+}
+
+// sameServer is true also where either request names none.
+func sameServer(a, b *Digest) bool {
+	return a.Upstream == b.Upstream || a.Upstream == "" || b.Upstream == ""
+}
