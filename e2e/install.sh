@@ -3,17 +3,17 @@
 #
 #   e2e/install.sh [PART...]      all parts if none is named
 #
-# They go to $WAITSCOPE_PARTS, as bin/NAME, models/NAME.gguf and node/. What is there already is
-# kept. Needs Debian 12 on amd64, Go, npm and micromamba. No service is installed or started.
+# They go to $WAITSCOPE_PARTS, as bin/NAME, models/NAME.gguf, python/NAME and node/. What is there
+# already is kept. Needs Debian 12 on amd64, Go, npm and micromamba. No service is installed or started.
 set -euo pipefail
 
 e2e=$(cd "$(dirname "$0")" && pwd)
 parts=${WAITSCOPE_PARTS:-${XDG_CACHE_HOME:-$HOME/.cache}/waitscope/parts}
-mkdir -p "$parts"/{bin,conda,debian,models,node,stamps}
+mkdir -p "$parts"/{bin,conda,debian,models,node,python,stamps}
 parts=$(cd "$parts" && pwd)
 
 all=(llama-server models llama-server-old ollama golangci-lint prometheus clients chromium
-	nginx haproxy caddy docker-compose goreleaser otelcol)
+	nginx haproxy caddy docker-compose goreleaser otelcol ruff mypy vllm)
 
 install_part() {
 	case $1 in
@@ -31,6 +31,10 @@ install_part() {
 	models) when_changed models "$e2e"/cmd/tinymodel/*.go ;;
 	clients) when_changed clients "$e2e"/clients/package{,-lock}.json ;;
 	otelcol) when_changed otelcol "$e2e"/otelcol/{go.mod,*.go} ;;
+	uv) conda uv=0.12.21 uv uv ;;
+	ruff) python_tool ruff 0.17.8 ;;
+	mypy) python_tool mypy 2.5.0 ;;
+	vllm) when_changed vllm "$e2e"/servers/vllm/requirements.txt ;;
 	*)
 		echo "install.sh: no part is named $1; there are: ${all[*]}" >&2
 		exit 2
@@ -48,6 +52,30 @@ conda() {
 		touch "$prefix/.complete"
 	fi
 	ln -sfn "$prefix/bin/$2" "$parts/bin/$3"
+}
+
+# python_tool NAME VERSION gives a program from PyPI an environment of its own.
+python_tool() {
+	local prefix=$parts/python/$1-$2
+	if [[ ! -x $prefix/bin/$1 ]]; then
+		echo "installing $1 $2" >&2
+		python_env "$prefix" "$1==$2"
+	fi
+	ln -sfn "$prefix/bin/$1" "$parts/bin/$1"
+}
+
+# python_server NAME installs exactly the packages in servers/NAME/requirements.txt.
+python_server() { python_env "$parts/python/$1" --no-deps --requirements "$e2e/servers/$1/requirements.txt"; }
+
+# python_env PREFIX ARGUMENT... makes an environment and runs `uv pip install`. Its Python comes with
+# conda-forge's PyTorch, since the one on PyPI needs gigabytes of CUDA libraries.
+python_env() {
+	local prefix=$1
+	shift
+	install_part uv
+	conda 'pytorch=2.14.1=cpu*' python torch-python
+	"$parts/bin/uv" venv --quiet --clear --system-site-packages --python "$(readlink "$parts/bin/torch-python")" "$prefix"
+	"$parts/bin/uv" pip install --quiet --python "$prefix/bin/python" "$@"
 }
 
 as_root() {
@@ -104,6 +132,8 @@ build_clients() {
 	cp "$e2e"/clients/package{,-lock}.json "$parts/node"
 	npm --prefix "$parts/node" ci --silent --ignore-scripts
 }
+
+build_vllm() { python_server vllm; }
 
 build_otelcol() {
 	CGO_ENABLED=0 go -C "$e2e/otelcol" build -ldflags='-s -w' -o "$parts/bin/otelcol" .
