@@ -11,7 +11,7 @@ var keyMissing = fail(OutcomeRejected, http.StatusUnauthorized, "missing_api_key
 
 // authorize finds the request's key, and returns its role if that reaches the route.
 func (x *exchange) authorize() (access.Role, *failure) {
-	options := &x.proxy.options
+	options := x.policy
 	ambient, unidentified := x.identify()
 	role := access.Public
 	switch {
@@ -34,7 +34,8 @@ func (x *exchange) authorize() (access.Role, *failure) {
 			return role, refusal
 		}
 	}
-	if x.hidesSlots = role == access.Client && x.row.Pattern == "" && x.isSlotProbe(); x.hidesSlots || role.Reaches(x.row.Role) {
+	x.hidesSlots = role == access.Client && x.row.Pattern == "" && x.isSlotProbe()
+	if x.hidesSlots || role.Reaches(x.row.Role) {
 		return role, nil
 	}
 	if role == access.Monitor {
@@ -49,11 +50,11 @@ func (x *exchange) authorize() (access.Role, *failure) {
 // identify sets x.key, or returns why there is none.
 func (x *exchange) identify() (ambient bool, refusal *failure) {
 	refusal = keyMissing
-	if x.proxy.options.Identify == nil {
+	if x.policy.Identify == nil {
 		return false, refusal
 	}
 	for _, credential := range access.Credentials(x.request) {
-		key, err := x.proxy.options.Identify(credential.Secret)
+		key, err := x.policy.Identify(credential.Secret)
 		if err == nil {
 			x.key = key
 			return credential.Ambient, nil

@@ -18,7 +18,7 @@ func (b *clientBody) Read(p []byte) (int, error) {
 	last := errors.Is(err, io.EOF)
 	b.size += int64(n)
 	if x.row.Endpoint != nil {
-		if b.size > x.proxy.options.MaxBodyBytes {
+		if b.size > x.policy.MaxBodyBytes {
 			tooLarge := x.bodyTooLarge()
 			x.cancel(tooLarge)
 			return 0, tooLarge

@@ -18,16 +18,16 @@ import (
 const coldLoad = 500 * time.Millisecond
 
 // progress returns the Record of a request that has not ended.
-func (m *meter) progress(ledger hindsight) *Record {
+func (m *meter) progress(side serverSide) *Record {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	record, phase := m.record(m.facts(), ledger, m.now().V)
+	record, phase := m.record(m.facts(), side, m.now().V)
 	record.Phase = phase
 	return record
 }
 
 // conclude returns the Record of a request whose client got this status.
-func (m *meter) conclude(ledger hindsight, status int, fault *failure) *Record {
+func (m *meter) conclude(side serverSide, status int, fault *failure) *Record {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	facts, end := m.facts(), m.now().V
@@ -35,7 +35,7 @@ func (m *meter) conclude(ledger hindsight, status int, fault *failure) *Record {
 		// The client has had the last event, and need not wait for the end of the HTTP body.
 		end, fault = m.lastWritten, nil
 	}
-	record, phase := m.record(facts, ledger, end)
+	record, phase := m.record(facts, side, end)
 	record.Status, record.Outcome = status, OutcomeError
 	switch {
 	case status >= http.StatusBadRequest && (fault == nil || fault == clientLeft):
@@ -62,7 +62,7 @@ func (m *meter) facts() dialect.Facts {
 	return m.watch.Facts()
 }
 
-func (m *meter) record(facts dialect.Facts, ledger hindsight, end time.Duration) (*Record, Phase) {
+func (m *meter) record(facts dialect.Facts, side serverSide, end time.Duration) (*Record, Phase) {
 	who := &m.identity
 	record := &Record{
 		ID: who.id, Time: m.arrived.UTC().Truncate(time.Microsecond), Instance: who.instance,
@@ -86,16 +86,16 @@ func (m *meter) record(facts dialect.Facts, ledger hindsight, end time.Duration)
 	if m.watch != nil && !m.seen.Refused {
 		record.Stream = new(m.watch.Streamed())
 	}
-	record.ColdStart = m.isColdStart(facts, ledger)
+	record.ColdStart = m.isColdStart(facts, side)
 	m.addArrival(record)
 	m.addTokens(record, facts)
-	return record, m.addBreakdown(record, facts.Work, ledger, end)
+	return record, m.addBreakdown(record, facts.Work, side, end)
 }
 
-func (m *meter) isColdStart(facts dialect.Facts, ledger hindsight) bool {
+func (m *meter) isColdStart(facts dialect.Facts, side serverSide) bool {
 	server := m.arrival.server
 	unloaded := !server.isLoaded(m.request.Model) && (facts.Model == "" || !server.isLoaded(facts.Model))
-	return m.seen.Sent.OK && !m.seen.Refused && (facts.Work.Load.V >= coldLoad || !ledger.warm && (server.Asleep || unloaded))
+	return m.seen.Sent.OK && !m.seen.Refused && (facts.Work.Load.V >= coldLoad || !side.warm && (server.Asleep || unloaded))
 }
 
 func (m *meter) addArrival(record *Record) {
@@ -126,7 +126,7 @@ func (m *meter) addTokens(record *Record, facts dialect.Facts) {
 	}
 }
 
-func (m *meter) addBreakdown(record *Record, stated wait.Work, ledger hindsight, end time.Duration) Phase {
+func (m *meter) addBreakdown(record *Record, stated wait.Work, side serverSide, end time.Duration) Phase {
 	seen := m.seen
 	seen.End, seen.Stated = end, stated
 	streamed := record.Stream != nil && *record.Stream
@@ -139,8 +139,8 @@ func (m *meter) addBreakdown(record *Record, stated wait.Work, ledger hindsight,
 	}
 	// A replay would count the time to load a model as prefill.
 	if !record.ColdStart || stated.Load.OK {
-		seen.Slot.Waiting = ledger.waiting
-		seen.Slot.At = wait.Span{V: ledger.slotAt.Sub(m.arrived), OK: !ledger.slotAt.IsZero()}
+		seen.Slot.Waiting = side.waiting
+		seen.Slot.At = known.Duration{V: side.slotAt.Sub(m.arrived), OK: !side.slotAt.IsZero()}
 	}
 	split := wait.Split(seen)
 	record.UploadMs, record.GateMs, record.LoadMs = optionalMs(split.Upload), optionalMs(split.Gate), optionalMs(split.Load)
@@ -174,9 +174,9 @@ func (m *meter) addCharge(record *Record, facts dialect.Facts) {
 
 func milliseconds(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
 
-func optionalMs(span wait.Span) *float64 {
-	if !span.OK {
+func optionalMs(d known.Duration) *float64 {
+	if !d.OK {
 		return nil
 	}
-	return new(milliseconds(span.V))
+	return new(milliseconds(d.V))
 }

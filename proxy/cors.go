@@ -11,7 +11,7 @@ func isPreflight(r *http.Request) bool {
 }
 
 // allowOrigin sets the only CORS headers that a reply has; the server's are dropped.
-func (p *Proxy) allowOrigin(header http.Header, r *http.Request) {
+func (p *policy) allowOrigin(header http.Header, r *http.Request) {
 	if len(p.origins) == 0 {
 		return
 	}
@@ -30,7 +30,7 @@ func (p *Proxy) allowOrigin(header http.Header, r *http.Request) {
 
 func (x *exchange) answerPreflight() *failure {
 	asked := x.request.Header
-	if !x.proxy.origins.Allows(asked.Get("Origin")) {
+	if !x.policy.origins.Allows(asked.Get("Origin")) {
 		return originRefused(asked.Get("Origin"))
 	}
 	header := x.client.w.Header()
@@ -47,7 +47,7 @@ func (x *exchange) answerPreflight() *failure {
 // remembered Basic password or, with no keys, mere reach.
 func (x *exchange) checkOrigin() *failure {
 	origin, keyless := x.request.Header.Get("Origin"), x.key == nil
-	listed := x.proxy.origins.Names(origin) || keyless && x.proxy.origins.Allows(origin)
+	listed := x.policy.origins.Names(origin) || keyless && x.policy.origins.Allows(origin)
 	own := access.SameOrigin(origin, x.request) && (!keyless || !access.Rebindable(x.request.Host))
 	if origin == "" || listed || own {
 		return nil

@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"waitscope/internal/admit/access"
@@ -17,6 +18,7 @@ import (
 // exchange is one request on its way through the proxy.
 type exchange struct {
 	proxy   *Proxy
+	policy  *policy
 	request *http.Request
 	id      string
 	path    string // cleaned
@@ -25,12 +27,15 @@ type exchange struct {
 
 	ctx    context.Context
 	cancel context.CancelCauseFunc // with a *failure
-	client peer
+	client clientConn
 	meter  meter
-	entry  entry
+
+	backend   *backend                  // nil until one is chosen
+	placement atomic.Pointer[placement] // nil until then, and for all but inference
+	inFlight  atomic.Bool               // it is an inference request that the totals count
 
 	charge     func(tokens int64, estimated bool) // set once the key has admitted the request
-	freeSlot   func()                             // set once the gate has admitted it
+	leaveGate  func()                             // set once it has been to the gate
 	silence    *time.Timer                        // nil without a reply timeout
 	hidesSlots bool
 	hidesUsage bool
@@ -38,20 +43,20 @@ type exchange struct {
 
 func (p *Proxy) newExchange(w http.ResponseWriter, r *http.Request) *exchange {
 	arrived := time.Now()
-	x := &exchange{proxy: p, request: r, id: newID(), path: access.CleanPath(r.URL.Path)}
-	x.row = p.table.Find(r.Method, x.path)
+	x := &exchange{proxy: p, policy: p.policy.Load(), request: r, id: newID(), path: access.CleanPath(r.URL.Path)}
+	x.row = x.policy.table.Find(r.Method, x.path)
 	x.ctx, x.cancel = context.WithCancelCause(r.Context())
-	x.client.start(w, r, p.options.ClientTimeout)
+	x.client.start(w, r, x.policy.ClientTimeout)
 
 	address, _, _ := net.SplitHostPort(r.RemoteAddr)
 	x.meter.start(arrived, x.row.Endpoint, identity{
-		id: x.id, instance: p.options.Instance, method: r.Method, path: x.path, route: x.row.Pattern,
+		id: x.id, instance: x.policy.Instance, method: r.Method, path: x.path, route: x.row.Pattern,
 		model: x.row.Model(x.path), address: address, userAgent: r.UserAgent(),
 		secure: r.TLS != nil, probe: x.row.Probe || isPreflight(r),
 	})
 	header := w.Header()
 	header["X-Request-Id"], header["Via"] = []string{x.id}, []string{"1.1 waitscope"}
-	p.allowOrigin(header, r)
+	x.policy.allowOrigin(header, r)
 	return x
 }
 
@@ -63,7 +68,6 @@ func newID() string {
 
 // serve takes the request from its key to the end of its reply.
 func (x *exchange) serve() *failure {
-	p := x.proxy
 	if isPreflight(x.request) {
 		return x.answerPreflight()
 	}
@@ -74,7 +78,7 @@ func (x *exchange) serve() *failure {
 	if x.row.Probe && !role.Reaches(access.Client) {
 		return x.answerProbe()
 	}
-	if refusal := p.ledger.open(x); refusal != nil {
+	if refusal := x.proxy.open.add(x); refusal != nil {
 		return refusal
 	}
 	if x.key != nil {
@@ -82,13 +86,14 @@ func (x *exchange) serve() *failure {
 	}
 	outgoing := x.outgoing()
 	if x.row.Endpoint == nil {
+		x.backend = x.proxy.backend
 		return x.forward(outgoing, &clientBody{exchange: x})
 	}
 	return x.infer(outgoing)
 }
 
-// cause returns why the request was interrupted from outside, or else the fault that was noticed,
-// which may be only the echo of such an interruption.
+// cause returns why the request ended early. A cancellation also makes reads and writes fail, so
+// its reason comes before the fault that was noticed.
 func (x *exchange) cause(noticed *failure) *failure {
 	// Go cancels the context when a deadline passes, just as when the client leaves.
 	if stalled := x.client.stalled(); stalled != nil {
@@ -109,7 +114,7 @@ func (x *exchange) finish(fault *failure) {
 	if fault != nil {
 		fault = x.cause(fault)
 	}
-	broken := fault != nil && (x.client.status != 0 || fault.reply.Status == 0)
+	broken := fault != nil && (x.client.committed || fault.reply.Status == 0)
 	if fault != nil && !broken {
 		x.client.refuse(&fault.reply)
 	}
@@ -122,9 +127,9 @@ func (x *exchange) finish(fault *failure) {
 
 func (x *exchange) emit(fault *failure) {
 	p := x.proxy
-	defer p.ledger.closed(x)
+	defer p.open.remove(x)
 	defer p.survive()
-	known := x.leave()
+	side := x.leave()
 	var tokens int64
 	var estimated bool
 	charge := func() {
@@ -134,23 +139,35 @@ func (x *exchange) emit(fault *failure) {
 		}
 	}
 	defer charge() // the key's count of open requests must fall whatever happens here
-	record := x.meter.conclude(known, x.client.status, fault)
+	record := x.meter.conclude(side, x.client.status, fault)
 	if record.ChargedTokens != nil {
 		tokens, estimated = *record.ChargedTokens, record.ChargeSource == SourceEstimated
 	}
 	charge()
-	if p.options.OnRecord != nil {
-		p.options.OnRecord(record)
+	if x.policy.OnRecord != nil {
+		x.policy.OnRecord(record)
 	}
 }
 
-// leave frees the gate's slot only after the ledger's, or the next request would seem to queue in
-// the server behind this one.
-func (x *exchange) leave() hindsight {
-	if x.freeSlot != nil {
-		defer x.freeSlot()
+// leave tells the gate last, or the next request would seem to queue in the server behind this one.
+func (x *exchange) leave() (side serverSide) {
+	if x.leaveGate != nil {
+		defer x.leaveGate()
 	}
-	return x.proxy.ledger.leave(&x.entry)
+	if x.inFlight.Swap(false) {
+		x.proxy.totals.leave()
+	}
+	if placed := x.placement.Load(); placed != nil {
+		side = placed.leave()
+	}
+	return side
+}
+
+func (x *exchange) serverSide() serverSide {
+	if placed := x.placement.Load(); placed != nil {
+		return placed.serverSide()
+	}
+	return serverSide{}
 }
 
 const maxTextBytes = 256

@@ -15,12 +15,13 @@ const smallBody = 4 << 10
 
 // forward sends the request to the server, once, and passes the reply on.
 func (x *exchange) forward(outgoing *http.Request, body io.Reader) *failure {
-	p := x.proxy
+	server := x.backend
+	server.direct(outgoing)
 	whole, fault := x.attachBody(outgoing, body)
 	if fault != nil {
 		return fault
 	}
-	conn, err := p.upstream.Connect(x.ctx)
+	conn, err := server.client.Connect(x.ctx)
 	if err != nil {
 		return x.serverFailed(err)
 	}
@@ -32,7 +33,7 @@ func (x *exchange) forward(outgoing *http.Request, body io.Reader) *failure {
 		}
 		conn.Release(passed)
 	}()
-	if timeout := p.options.ReplyTimeout; timeout > 0 {
+	if timeout := x.policy.ReplyTimeout; timeout > 0 {
 		x.silence = time.AfterFunc(timeout, func() { x.cancel(serverSilent) })
 		defer x.silence.Stop()
 	}
@@ -53,14 +54,15 @@ func (x *exchange) forward(outgoing *http.Request, body io.Reader) *failure {
 		return x.tunnel(conn, outgoing, reply)
 	}
 	if reply.StatusCode == http.StatusUnauthorized {
-		p.keyWarnings.Do(func() { p.options.Log.Warn("the model server refused our key; set WAITSCOPE_UPSTREAM_KEY to its key") })
+		server.keyWarnings.Do(func() { x.proxy.log.Warn("the model server refused our key; set WAITSCOPE_UPSTREAM_KEY to its key") })
 	}
 	removeHopByHop(reply.Header)
 	if x.hidesSlots && reply.StatusCode < http.StatusBadRequest {
 		x.client.w.Header().Set("Content-Type", "application/json")
 		return x.client.answer(reply.StatusCode, []byte("[]"))
 	}
-	if fault = x.relay(conn, reply); fault == nil {
+	fault = x.relay(conn, reply)
+	if fault == nil {
 		passed = reply
 	}
 	return fault
@@ -89,7 +91,7 @@ func (x *exchange) attachBody(outgoing *http.Request, body io.Reader) (whole boo
 func (x *exchange) serverFailed(err error) *failure {
 	fault := upstreamFailure(err)
 	if x.ctx.Err() == nil {
-		x.proxy.serverWarnings.Do(func() { x.proxy.options.Log.Warn(fault.reply.Message, "cause", err) })
+		x.backend.failureWarnings.Do(func() { x.proxy.log.Warn(fault.reply.Message, "cause", err) })
 	}
 	return fault
 }
@@ -100,16 +102,18 @@ func (x *exchange) noteSent() {
 		return
 	}
 	defer x.proxy.survive()
-	if now := time.Now(); x.meter.noteSent(now) {
+	now := time.Now()
+	first := x.meter.noteSent(now)
+	if first {
 		model, streamed := x.meter.asked()
-		x.proxy.ledger.forward(&x.entry, model, streamed, now)
+		x.placement.Load().noteSent(model, streamed, now)
 	}
 }
 
 // expectServer starts the reply timeout afresh.
 func (x *exchange) expectServer() {
 	if x.silence != nil {
-		x.silence.Reset(x.proxy.options.ReplyTimeout)
+		x.silence.Reset(x.policy.ReplyTimeout)
 	}
 }
 

@@ -36,17 +36,21 @@ func removeHopByHop(header http.Header) {
 	}
 }
 
-// newRequest returns a request to the server, with the server's own Host and key.
-func (p *Proxy) newRequest(method, path, query string, header http.Header) *http.Request {
-	server := p.options.Upstream
-	if key := p.options.UpstreamKey; key != "" {
-		header["Authorization"] = []string{"Bearer " + key}
-	}
+// newRequest returns a request that is not yet directed to a server.
+func newRequest(method, path, query string, header http.Header) *http.Request {
 	if _, ok := header["User-Agent"]; !ok {
 		header["User-Agent"] = []string{""} // or Go would add its own
 	}
-	address := &url.URL{Scheme: server.Scheme, Host: server.Host, Path: strings.TrimSuffix(server.Path, "/") + path, RawQuery: query}
-	return &http.Request{Method: method, URL: address, Header: header}
+	return &http.Request{Method: method, URL: &url.URL{Path: path, RawQuery: query}, Header: header}
+}
+
+// direct gives a request the server's own Host, base path and key.
+func (b *backend) direct(request *http.Request) {
+	if b.key != "" {
+		request.Header["Authorization"] = []string{"Bearer " + b.key}
+	}
+	to := request.URL
+	to.Scheme, to.Host, to.Path = b.address.Scheme, b.address.Host, strings.TrimSuffix(b.address.Path, "/")+to.Path
 }
 
 // outgoing returns the request to forward, still without a body.
@@ -67,7 +71,7 @@ func (x *exchange) outgoing() *http.Request {
 	if address, _, err := net.SplitHostPort(in.RemoteAddr); err == nil {
 		header["X-Forwarded-For"] = []string{strings.Join(append(slices.Clip(header["X-Forwarded-For"]), address), ", ")}
 	}
-	out := x.proxy.newRequest(in.Method, x.path, in.URL.RawQuery, header)
+	out := newRequest(in.Method, x.path, in.URL.RawQuery, header)
 	out.ContentLength, out.TransferEncoding = in.ContentLength, in.TransferEncoding
 	return out
 }
@@ -89,13 +93,13 @@ func (x *exchange) copyReplyHeader(from http.Header) {
 		to["X-Accel-Buffering"] = []string{"no"}
 	}
 	if location := from.Get("Location"); location != "" {
-		to["Location"] = []string{x.proxy.throughProxy(location)}
+		to["Location"] = []string{x.backend.throughProxy(location)}
 	}
 }
 
 // throughProxy turns a redirect to the server's own address into one that stays with the proxy.
-func (p *Proxy) throughProxy(location string) string {
-	server := p.options.Upstream
+func (b *backend) throughProxy(location string) string {
+	server := b.address
 	base := server.Scheme + "://" + server.Host + strings.TrimSuffix(server.EscapedPath(), "/")
 	if rest, ok := strings.CutPrefix(location, base+"/"); ok {
 		return "/" + strings.TrimLeft(rest, `/\`)

@@ -3,6 +3,7 @@ package proxy
 import (
 	"io"
 	"sync"
+	"sync/atomic"
 )
 
 var noRoomToHold = busy("gate_memory_full", "The requests waiting for the model server are too large together (see --max-body-mb).")
@@ -35,52 +36,85 @@ func (h *heldBytes) add(key string, bytes int64) bool {
 	return true
 }
 
-// heldBody is a request's body in memory. It gives the memory back once it has been read.
+// heldBody is a request's body, as much of it in memory as fill has read.
 type heldBody struct {
+	source  *clientBody
+	key     string
 	bytes   []byte
-	release func() // may be called more than once
+	whole   bool
+	claimed atomic.Int64
 }
 
-func (b *heldBody) Read(p []byte) (int, error) {
-	n := copy(p, b.bytes)
-	if b.bytes = b.bytes[n:]; len(b.bytes) > 0 {
-		return n, nil
+func (x *exchange) newHeldBody() *heldBody {
+	body := &heldBody{source: &clientBody{exchange: x}}
+	if x.key != nil {
+		body.key = x.key.Name()
 	}
-	b.bytes = nil
-	b.release()
-	return n, io.EOF
+	return body
 }
 
 const firstHold = 64 << 10
 
-// hold reads the whole body. Memory is claimed as bytes come, not as the client announces them.
-// After a fault, the result has what was read until then.
-func (x *exchange) hold(body io.Reader) (*heldBody, *failure) {
-	var name string
-	if x.key != nil {
-		name = x.key.Name()
-	}
-	var claimed int64
-	held := &heldBody{release: sync.OnceFunc(func() { x.proxy.held.add(name, -claimed) })}
+// fill reads the whole body. Memory is claimed as bytes come, not as the client announces them.
+// After a fault, what was read until then is still held.
+func (b *heldBody) fill() *failure {
+	x := b.source.exchange
 	limit := x.request.ContentLength
 	if limit < 0 {
-		limit = x.proxy.options.MaxBodyBytes
+		limit = x.policy.MaxBodyBytes
 	}
 	for {
-		if int64(len(held.bytes)) >= claimed {
+		if claimed := b.claimed.Load(); int64(len(b.bytes)) >= claimed {
 			size := min(max(2*claimed, firstHold), limit)
-			if !x.proxy.held.add(name, size-claimed) {
-				return held, noRoomToHold
+			if !x.proxy.held.add(b.key, size-claimed) {
+				return noRoomToHold
 			}
+			b.claimed.Store(size)
 			// One byte more, so that there is room for the read that finds the end.
-			claimed, held.bytes = size, append(make([]byte, 0, size+1), held.bytes...)
+			b.bytes = append(make([]byte, 0, size+1), b.bytes...)
 		}
-		n, err := body.Read(held.bytes[len(held.bytes):cap(held.bytes)])
-		held.bytes = held.bytes[:len(held.bytes)+n]
+		n, err := b.source.Read(b.bytes[len(b.bytes):cap(b.bytes)])
+		b.bytes = b.bytes[:len(b.bytes)+n]
 		if err == io.EOF {
-			return held, nil
+			b.whole = true
+			return nil
 		} else if err != nil {
-			return held, clientLeft // or whatever the body has cancelled the exchange with
+			return clientLeft // or whatever the body has cancelled the exchange with
 		}
 	}
+}
+
+// release gives the memory back. It may be called more than once.
+func (b *heldBody) release() {
+	if claimed := b.claimed.Swap(0); claimed > 0 {
+		b.source.exchange.proxy.held.add(b.key, -claimed)
+	}
+}
+
+// reader starts at the body's beginning, until one reader has read all that is held.
+func (b *heldBody) reader() io.Reader {
+	switch {
+	case b.whole:
+		return &heldReader{body: b}
+	case len(b.bytes) == 0:
+		return b.source
+	}
+	return io.MultiReader(&heldReader{body: b}, b.source)
+}
+
+// heldReader frees the memory at its end, so that a long reply does not keep its prompt.
+type heldReader struct {
+	body   *heldBody
+	offset int
+}
+
+func (r *heldReader) Read(p []byte) (int, error) {
+	n := copy(p, r.body.bytes[r.offset:])
+	r.offset += n
+	if r.offset < len(r.body.bytes) {
+		return n, nil
+	}
+	r.body.bytes, r.offset = nil, 0
+	r.body.release()
+	return n, io.EOF
 }

@@ -1,6 +1,11 @@
 package proxy
 
-import "time"
+import (
+	"sync"
+	"time"
+
+	"waitscope/internal/measure/wait"
+)
 
 // Load is the proxy's own count of inference requests, kept from events rather than from samples.
 type Load struct {
@@ -15,4 +20,63 @@ type Level struct {
 	Now      int
 	Peak     int           // the highest of the last minute
 	Integral time.Duration // the count summed over time, since the proxy started
+}
+
+// totals keeps the Load of the whole proxy.
+type totals struct {
+	started time.Time
+
+	mu                        sync.Mutex
+	inFlight, atGate, inQueue wait.Level
+	awaitingToken             int
+}
+
+// arrive counts a request, and returns how many others were in flight, and at the gate.
+func (t *totals) arrive() (inFlight, atGate int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	inFlight = t.inFlight.Count()
+	t.inFlight.Set(inFlight+1, time.Since(t.started))
+	return inFlight, t.atGate.Count()
+}
+
+func (t *totals) leave() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.inFlight.Set(t.inFlight.Count()-1, time.Since(t.started))
+}
+
+func (t *totals) setAtGate(count int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.atGate.Set(count, time.Since(t.started))
+}
+
+// addInServer takes the change in one server's counts.
+func (t *totals) addInServer(inQueue, awaitingToken int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.awaitingToken += awaitingToken
+	if inQueue != 0 {
+		t.inQueue.Set(t.inQueue.Count()+inQueue, time.Since(t.started))
+	}
+}
+
+func (t *totals) load(gated, fixedSlots bool) Load {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	now := time.Since(t.started)
+	load := Load{InFlight: readLevel(&t.inFlight, now), AwaitingToken: t.awaitingToken}
+	if gated {
+		load.Gate = new(readLevel(&t.atGate, now))
+	}
+	if fixedSlots {
+		load.Server = new(readLevel(&t.inQueue, now))
+	}
+	return load
+}
+
+func readLevel(level *wait.Level, now time.Duration) Level {
+	count, peak, integral := level.Read(now)
+	return Level{Now: count, Peak: peak, Integral: integral}
 }

@@ -21,6 +21,12 @@ type identity struct {
 	secure, probe                            bool
 }
 
+// arrival is the state that a request found.
+type arrival struct {
+	inFlight, gateWaiting int
+	server                *serverView
+}
+
 // meter collects what is seen of one request. The upload, the reply and readers of unfinished
 // requests use it from different goroutines. Its moments are counted from the arrival.
 type meter struct {
@@ -36,7 +42,7 @@ type meter struct {
 	unparsed *unparsed        // nil until a stream's first token, which is parsed at once
 	seen     wait.Observed
 
-	firstByte, firstAnswer, maxGap wait.Span
+	firstByte, firstAnswer, maxGap known.Duration
 	lastRead, lastWritten          time.Duration
 	parsing                        time.Duration // when the piece being parsed was read
 	lastToken, stall, stallBefore  time.Duration // stallBefore leaves out the last write
@@ -49,7 +55,7 @@ func (m *meter) start(arrived time.Time, endpoint *dialect.Endpoint, who identit
 	m.arrived, m.endpoint, m.identity = arrived, endpoint, who
 }
 
-func (m *meter) now() wait.Span { return known.Of(time.Since(m.arrived)) }
+func (m *meter) now() known.Duration { return known.Of(time.Since(m.arrived)) }
 
 func (m *meter) update(change func()) {
 	m.mu.Lock()

@@ -18,7 +18,8 @@ const (
 )
 
 // sharedProbes keeps keyless health probes from loading the server, where one can cost a
-// generation. Those that overlap share one request, and past a rate they get the last answer.
+// generation. A probe that arrives while another is under way gets that one's answer, and past
+// a rate it gets the last answer.
 type sharedProbes struct {
 	ctx     context.Context
 	stop    context.CancelFunc
@@ -49,12 +50,13 @@ func newSharedProbes() *sharedProbes {
 func (s *sharedProbes) close() { s.stop() }
 
 func (x *exchange) answerProbe() *failure {
-	probes := x.proxy.probes
+	x.backend = x.proxy.backend
+	probes := x.backend.probes
 	defer probes.waiters.Add(-1)
 	if probes.waiters.Add(1) > maxProbeWaiters {
 		return busy("too_many_probes", "Too many health probes are waiting for the model server.")
 	}
-	probe := probes.join(x.proxy, x.row.Pattern)
+	probe := probes.join(x.backend, x.row.Pattern)
 	select {
 	case <-probe.done:
 	case <-x.ctx.Done():
@@ -67,7 +69,7 @@ func (x *exchange) answerProbe() *failure {
 	return x.client.answer(probe.status, probe.body)
 }
 
-func (s *sharedProbes) join(p *Proxy, path string) *probe {
+func (s *sharedProbes) join(server *backend, path string) *probe {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	history := s.byPath[path]
@@ -87,16 +89,17 @@ func (s *sharedProbes) join(p *Proxy, path string) *probe {
 		}
 	}
 	history.latest = &probe{done: make(chan struct{})}
-	go history.latest.run(s.ctx, p, path)
+	go history.latest.run(s.ctx, server, path)
 	return history.latest
 }
 
-func (b *probe) run(ctx context.Context, p *Proxy, path string) {
+func (b *probe) run(ctx context.Context, server *backend, path string) {
 	defer close(b.done)
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	request := p.newRequest(http.MethodGet, path, "", http.Header{})
-	reply, body, err := fetch(ctx, p.upstream, request, maxProbeBytes) //nolint:bodyclose // fetch closes the connection
+	request := newRequest(http.MethodGet, path, "", http.Header{})
+	server.direct(request)
+	reply, body, err := fetch(ctx, server.client, request, maxProbeBytes) //nolint:bodyclose // fetch closes the connection
 	switch {
 	case ctx.Err() == context.DeadlineExceeded:
 		b.fault = fail(OutcomeTimeout, http.StatusGatewayTimeout, "upstream_timeout", "The model server did not answer a health probe within %v.", probeTimeout)

@@ -3,73 +3,45 @@
 package proxy
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
 
-	"waitscope/internal/admit/access"
 	"waitscope/internal/admit/gate"
-	"waitscope/internal/forward/upstream"
 )
 
 // Proxy is an http.Handler in front of one model server. Give its http.Server no ReadTimeout or
 // WriteTimeout: the Proxy sets deadlines that let a long stream live.
 type Proxy struct {
-	options  Options
-	table    *access.Table
-	origins  access.Origins
-	upstream *upstream.Client
-	ledger   *ledger
-	gate     *gate.Gate // nil if there is none
-	held     *heldBytes
-	probes   *sharedProbes
+	policy  atomic.Pointer[policy]
+	log     *slog.Logger
+	backend *backend
+	open    registry
+	totals  totals
+	gate    *gate.Gate // nil if there is none
+	held    *heldBytes
 
-	serverWarnings, keyWarnings, panicWarnings rate.Sometimes
+	panicWarnings rate.Sometimes
 }
 
 // New checks the options and returns a Proxy.
 func New(options Options) (*Proxy, error) {
-	switch {
-	case options.Upstream == nil || options.Upstream.Scheme != "http" && options.Upstream.Scheme != "https":
-		return nil, errors.New("proxy: Upstream must be an http or https address")
-	case options.Identify == nil && !options.NoAuth:
-		return nil, errors.New("proxy: set Identify, or NoAuth to serve without keys")
-	}
-	options.ClientTimeout = cmp.Or(options.ClientTimeout, time.Minute)
-	options.MaxBodyBytes = cmp.Or(options.MaxBodyBytes, 512<<20)
-	options.MaxRequests = cmp.Or(options.MaxRequests, 20_000)
-	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
-
-	origins, err := access.ParseOrigins(options.Origins)
+	rules, err := newPolicy(options)
 	if err != nil {
-		return nil, fmt.Errorf("proxy: %w", err)
-	}
-	rows := make([]access.Row, len(options.Routes))
-	for i, route := range options.Routes {
-		if rows[i], err = access.NewRow(route.Method, route.Path, route.Role); err != nil {
-			return nil, fmt.Errorf("proxy: %w", err)
-		}
+		return nil, err
 	}
 	p := &Proxy{
-		options:  options,
-		table:    access.NewTable(rows),
-		origins:  origins,
-		upstream: upstream.New(options.Upstream, options.UpstreamTLS),
-		ledger:   newLedger(options.MaxRequests),
-		held:     newHeldBytes(options.MaxBodyBytes),
-		probes:   newSharedProbes(),
-
-		serverWarnings: rate.Sometimes{Interval: time.Minute},
-		keyWarnings:    rate.Sometimes{Interval: 10 * time.Minute},
-		panicWarnings:  rate.Sometimes{Interval: time.Minute},
+		log: rules.Log, totals: totals{started: time.Now()}, held: newHeldBytes(rules.MaxBodyBytes),
+		panicWarnings: rate.Sometimes{Interval: time.Minute},
 	}
-	if options.Gate != nil {
-		p.gate = p.newGate(*options.Gate)
+	p.policy.Store(rules)
+	p.backend = newBackend(options.Upstream, options.UpstreamKey, options.UpstreamTLS, &p.totals)
+	if limits := rules.Gate; limits != nil {
+		p.gate = gate.New(gate.Options{MaxWaiting: limits.MaxWaiting, MaxWait: limits.MaxWait, OnWaiting: p.totals.setAtGate})
 	}
 	return p, nil
 }
@@ -84,22 +56,24 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // SetServer tells the Proxy the latest that is known of the server.
 func (p *Proxy) SetServer(state ServerState) {
-	p.ledger.setServer(state)
+	p.backend.setState(state)
 	if p.gate != nil {
 		p.gate.Refill()
 	}
 }
 
 // Load returns the present counts of inference requests.
-func (p *Proxy) Load() Load { return p.ledger.load(p.gate != nil) }
+func (p *Proxy) Load() Load {
+	return p.totals.load(p.gate != nil, p.backend.view.Load().hasFixedSlots())
+}
 
 // InFlight returns the unfinished inference requests as measured so far, oldest first.
 func (p *Proxy) InFlight() []Record {
-	exchanges := p.ledger.inFlight()
+	exchanges := p.open.inFlight()
 	records := make([]Record, len(exchanges))
 	for i, x := range exchanges {
 		x.catchUp()
-		records[i] = *x.meter.progress(p.ledger.hindsight(&x.entry))
+		records[i] = *x.meter.progress(x.serverSide())
 	}
 	return records
 }
@@ -109,7 +83,7 @@ func (p *Proxy) Cancel(id string) bool { return p.CancelAs(id, "") }
 
 // CancelAs is Cancel, with the name of the admin's key for the Record.
 func (p *Proxy) CancelAs(id, keyName string) bool {
-	x := p.ledger.find(id)
+	x := p.open.find(id)
 	if x != nil {
 		cancelled := *cancelledByAdmin
 		cancelled.enderKey = keyName
@@ -120,9 +94,9 @@ func (p *Proxy) CancelAs(id, keyName string) bool {
 
 // Close ends the requests that are still open, waits for their Records, and refuses new ones.
 func (p *Proxy) Close() {
-	p.probes.close()
-	p.ledger.close()
-	p.upstream.Close()
+	p.backend.probes.close()
+	p.open.close()
+	p.backend.client.Close()
 }
 
 // survive is deferred wherever the proxy observes, so that a bug there costs a figure and not a
@@ -130,7 +104,7 @@ func (p *Proxy) Close() {
 func (p *Proxy) survive() {
 	if cause := recover(); cause != nil {
 		p.panicWarnings.Do(func() {
-			p.options.Log.Error("measuring a request failed, which is a bug; serving goes on", "panic", fmt.Sprintf("%T", cause))
+			p.log.Error("measuring a request failed, which is a bug; serving goes on", "panic", fmt.Sprintf("%T", cause))
 		})
 	}
 }

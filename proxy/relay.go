@@ -141,14 +141,13 @@ func (x *exchange) observeHeaders(reply *http.Response) {
 }
 
 func (x *exchange) observeBody(piece []byte, read, written time.Time) {
-	p := x.proxy
-	defer p.survive()
+	defer x.proxy.survive()
 	succeeding, firstOutput := x.meter.readBody(piece, read, written)
 	if firstOutput {
-		p.ledger.output(&x.entry, read)
+		x.placement.Load().noteOutput(read)
 	}
-	if succeeding && p.options.OnOutput != nil {
-		p.options.OnOutput()
+	if succeeding && x.policy.OnOutput != nil {
+		x.policy.OnOutput()
 	}
 }
 

@@ -24,7 +24,7 @@ func (x *exchange) tunnel(conn *upstream.Conn, outgoing *http.Request, reply *ht
 	if err != nil {
 		return failedInside
 	}
-	x.client.hijacked, x.client.status = true, reply.StatusCode
+	x.client.hijacked, x.client.committed, x.client.status = true, true, reply.StatusCode
 	defer socket.Close()
 	defer context.AfterFunc(x.ctx, func() { socket.Close() })()
 	toClient := impatientWriter{socket, x.client.timeout}

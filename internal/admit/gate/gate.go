@@ -16,9 +16,8 @@ var (
 
 const maxPatience = 30 * time.Second
 
-// Options configure a Gate. Its functions are called with the Gate's lock held.
+// Options configure a Gate. OnWaiting and each request's Place are called with the Gate's lock held.
 type Options struct {
-	Capacity   func(lane string) int // 0 is no limit; call Refill when it grows
 	MaxWaiting int
 	MaxWait    time.Duration
 	OnWaiting  func(count int) // after each change of the number waiting
@@ -29,41 +28,42 @@ type Gate struct {
 	options Options
 
 	mu        sync.Mutex
-	scheduler *scheduler
+	scheduler *Scheduler
 }
 
 // New returns an empty Gate.
 func New(options Options) *Gate {
-	return &Gate{options: options, scheduler: newScheduler(options.Capacity, min(maxPatience, options.MaxWait/2))}
+	return &Gate{options: options, scheduler: NewScheduler(options.MaxWait)}
 }
 
-// Enter waits for a slot of the lane. The caller gives it back with release, once or more.
-func (g *Gate) Enter(ctx context.Context, lane, key string, priority int) (release func(), err error) {
-	var t *ticket
+// Enter waits until the request's Place has taken a slot. Place may have taken one even if there is
+// an error. In either case the caller frees what it took, and then calls release.
+func (g *Gate) Enter(ctx context.Context, request Request) (release func(), err error) {
+	var t *Ticket
 	g.change(func(now time.Time) {
-		t = g.scheduler.add(lane, key, priority, now)
+		t = g.scheduler.Add(request, now)
 		t.decided = make(chan error, 1)
-		g.fill(t.lane, now)
+		g.fill(now)
 		if g.scheduler.waiting > g.options.MaxWaiting {
-			excess := g.scheduler.excess()
-			g.scheduler.remove(excess, now)
+			excess := g.scheduler.Excess()
+			g.scheduler.Remove(excess, now)
 			excess.decided <- ErrFull
 		}
 	})
 	release = func() {
 		g.change(func(now time.Time) {
-			g.scheduler.remove(t, now)
-			g.fill(t.lane, now)
+			g.scheduler.Remove(t, now)
+			g.fill(now)
 		})
 	}
-	if err := g.await(ctx, t); err != nil {
-		release()
-		return nil, err
+	err = g.await(ctx, t)
+	if err != nil {
+		release() // at once, so that Place is not asked again
 	}
-	return release, nil
+	return release, err
 }
 
-func (g *Gate) await(ctx context.Context, t *ticket) error {
+func (g *Gate) await(ctx context.Context, t *Ticket) error {
 	if len(t.decided) > 0 {
 		return <-t.decided
 	}
@@ -79,14 +79,8 @@ func (g *Gate) await(ctx context.Context, t *ticket) error {
 	}
 }
 
-// Refill hands out the slots that a change of capacity has freed.
-func (g *Gate) Refill() {
-	g.change(func(now time.Time) {
-		for _, lane := range g.scheduler.lanes {
-			g.fill(lane, now)
-		}
-	})
-}
+// Refill hands out the slots that something other than a release has freed.
+func (g *Gate) Refill() { g.change(g.fill) }
 
 func (g *Gate) change(apply func(now time.Time)) {
 	g.mu.Lock()
@@ -98,8 +92,6 @@ func (g *Gate) change(apply func(now time.Time)) {
 	}
 }
 
-func (g *Gate) fill(l *lane, now time.Time) {
-	for t := g.scheduler.grant(l, now); t != nil; t = g.scheduler.grant(l, now) {
-		t.decided <- nil
-	}
+func (g *Gate) fill(now time.Time) {
+	g.scheduler.Grant(now, func(t *Ticket) { t.decided <- nil })
 }

@@ -15,10 +15,24 @@ type attempt struct {
 	release func()
 }
 
-func enter(ctx context.Context, g *Gate, key string) *attempt {
+// server has slots behind a Gate.
+type server struct {
+	*Gate
+	free int
+}
+
+func (s *server) place() bool {
+	if s.free == 0 {
+		return false
+	}
+	s.free--
+	return true
+}
+
+func enter(ctx context.Context, g *server, key string) *attempt {
 	a := new(attempt)
 	go func() {
-		a.release, a.err = g.Enter(ctx, "", key, 0)
+		a.release, a.err = g.Enter(ctx, Request{Key: key, Place: g.place})
 		a.done = true
 	}()
 	synctest.Wait()
@@ -28,7 +42,7 @@ func enter(ctx context.Context, g *Gate, key string) *attempt {
 func TestAFullQueueTurnsAwayTheKeyThatFillsIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var counts []int
-		g := New(Options{Capacity: func(string) int { return 1 }, MaxWaiting: 2, MaxWait: time.Minute, OnWaiting: func(n int) { counts = append(counts, n) }})
+		g := &server{New(Options{MaxWaiting: 2, MaxWait: time.Minute, OnWaiting: func(n int) { counts = append(counts, n) }}), 1}
 		holder, first, second := enter(t.Context(), g, "flood"), enter(t.Context(), g, "flood"), enter(t.Context(), g, "flood")
 		if third := enter(t.Context(), g, "flood"); !errors.Is(third.err, ErrFull) {
 			t.Fatalf("a request past the limit got %v", third.err)
@@ -38,6 +52,7 @@ func TestAFullQueueTurnsAwayTheKeyThatFillsIt(t *testing.T) {
 			t.Fatalf("after another key came: %+v, %+v, %+v", other, first, second)
 		}
 		time.Sleep(time.Second)
+		g.free++
 		holder.release()
 		synctest.Wait()
 		if !other.done || other.err != nil {
@@ -53,8 +68,7 @@ func TestAFullQueueTurnsAwayTheKeyThatFillsIt(t *testing.T) {
 
 func TestALeaverGivesUpItsPlaceAndNewCapacityIsUsed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		capacity := 1
-		g := New(Options{Capacity: func(string) int { return capacity }, MaxWaiting: 9, MaxWait: time.Minute, OnWaiting: func(int) {}})
+		g := &server{New(Options{MaxWaiting: 9, MaxWait: time.Minute, OnWaiting: func(int) {}}), 1}
 		ctx, leave := context.WithCancel(t.Context())
 		_, leaver, stayer := enter(t.Context(), g, "a"), enter(ctx, g, "a"), enter(t.Context(), g, "a")
 		leave()
@@ -62,7 +76,7 @@ func TestALeaverGivesUpItsPlaceAndNewCapacityIsUsed(t *testing.T) {
 		if !errors.Is(leaver.err, context.Canceled) || stayer.done {
 			t.Fatalf("after one left: %+v and %+v", leaver, stayer)
 		}
-		capacity = 2
+		g.free++
 		g.Refill()
 		synctest.Wait()
 		if !stayer.done || stayer.err != nil {

@@ -4,27 +4,38 @@ import (
 	"cmp"
 	"container/list"
 	"math"
+	"slices"
 	"time"
 )
 
 // halfLife is how fast a key's past slot time is forgotten.
 const halfLife = time.Minute
 
-// scheduler decides who gets a slot. It has no clock and no lock, so that tests can drive it.
-type scheduler struct {
-	capacity func(lane string) int // 0 is no limit
-	patience time.Duration         // a key left unserved this long goes first, whatever its priority
-	lanes    map[string]*lane
+// Request is what the gate knows of a request.
+type Request struct {
+	Key      string
+	Priority int
+	// Lane groups the requests that can use the same slots, such as those for one model. When one
+	// finds none free, the others of its lane are not asked.
+	Lane string
+	// Place takes a slot for the request, and reports whether one was free. It is asked only when
+	// the request is next in its lane, so it sees the servers as they are then.
+	Place func() bool
+}
+
+// Scheduler decides who gets a slot. It has no clock and no lock, so that a replay can drive it.
+type Scheduler struct {
+	patience time.Duration          // a key left unserved this long goes first, whatever its priority
+	queues   map[queueID]*list.List // none is empty
 	accounts map[string]*account
 	waiting  int
 	arrivals uint64
 }
 
-// lane is one set of slots, such as a model's.
-type lane struct {
-	name    string
-	running int
-	queues  map[*account]*list.List // none is empty
+// queueID names the waiting requests of one key in one lane.
+type queueID struct {
+	lane    string
+	account *account
 }
 
 // account is one key's use of the slots.
@@ -34,100 +45,108 @@ type account struct {
 	running, waiting int
 }
 
-// ticket is one request.
-type ticket struct {
-	lane     *lane
-	account  *account
-	priority int
-	arrived  time.Time
-	number   uint64
-	element  *list.Element // set while it waits
-	running  bool
-	decided  chan error // for the Gate
+// Ticket is one request's part in a Scheduler.
+type Ticket struct {
+	request Request
+	account *account
+	arrived time.Time
+	number  uint64
+	element *list.Element // set while it waits
+	running bool
+	decided chan error // for the Gate
 }
 
-func newScheduler(capacity func(string) int, patience time.Duration) *scheduler {
-	return &scheduler{capacity: capacity, patience: patience, lanes: map[string]*lane{}, accounts: map[string]*account{}}
+// NewScheduler returns an empty Scheduler for requests that wait for up to maxWait.
+func NewScheduler(maxWait time.Duration) *Scheduler {
+	return &Scheduler{patience: min(maxPatience, maxWait/2), queues: map[queueID]*list.List{}, accounts: map[string]*account{}}
 }
 
 // settle brings the slot time up to now, the time of running requests included.
 func (a *account) settle(now time.Time) {
+	if now.Equal(a.settled) {
+		return
+	}
 	fade := math.Exp2(-now.Sub(a.settled).Seconds() / halfLife.Seconds())
 	a.slotSeconds = a.slotSeconds*fade + float64(a.running)*(1-fade)*halfLife.Seconds()/math.Ln2
 	a.settled = now
 }
 
-func (s *scheduler) add(laneName, key string, priority int, now time.Time) *ticket {
-	if s.lanes[laneName] == nil {
-		s.lanes[laneName] = &lane{name: laneName, queues: map[*account]*list.List{}}
-	}
-	if s.accounts[key] == nil {
-		s.accounts[key] = &account{settled: now}
+// Waiting returns how many tickets have no slot.
+func (s *Scheduler) Waiting() int { return s.waiting }
+
+// Add queues a request.
+func (s *Scheduler) Add(request Request, now time.Time) *Ticket {
+	if s.accounts[request.Key] == nil {
+		s.accounts[request.Key] = &account{settled: now}
 	}
 	s.arrivals++
-	t := &ticket{lane: s.lanes[laneName], account: s.accounts[key], priority: priority, arrived: now, number: s.arrivals}
-	if t.lane.queues[t.account] == nil {
-		t.lane.queues[t.account] = list.New()
+	t := &Ticket{request: request, account: s.accounts[request.Key], arrived: now, number: s.arrivals}
+	if s.queues[t.queueID()] == nil {
+		s.queues[t.queueID()] = list.New()
 	}
-	t.element = t.lane.queues[t.account].PushBack(t)
+	t.element = s.queues[t.queueID()].PushBack(t)
 	t.account.waiting++
 	s.waiting++
 	return t
 }
 
-// remove ends a ticket, waiting or running. It does nothing to one that has ended.
-func (s *scheduler) remove(t *ticket, now time.Time) {
+func (t *Ticket) queueID() queueID { return queueID{t.request.Lane, t.account} }
+
+// Remove ends a ticket, waiting or running. It does nothing to one that has ended.
+func (s *Scheduler) Remove(t *Ticket, now time.Time) {
 	switch {
 	case t.running:
 		t.account.settle(now)
 		t.running = false
 		t.account.running--
-		t.lane.running--
 	case t.element != nil:
 		s.unqueue(t)
-	default:
-		return
-	}
-	if t.lane.running == 0 && len(t.lane.queues) == 0 {
-		delete(s.lanes, t.lane.name)
 	}
 }
 
-func (s *scheduler) unqueue(t *ticket) {
-	queue := t.lane.queues[t.account]
-	if queue.Remove(t.element); queue.Len() == 0 {
-		delete(t.lane.queues, t.account)
+func (s *Scheduler) unqueue(t *Ticket) {
+	queue := s.queues[t.queueID()]
+	queue.Remove(t.element)
+	if queue.Len() == 0 {
+		delete(s.queues, t.queueID())
 	}
 	t.element = nil
 	t.account.waiting--
 	s.waiting--
 }
 
-// grant gives a free slot of the lane to the ticket that is next, or returns nil.
-func (s *scheduler) grant(l *lane, now time.Time) *ticket {
-	if capacity := s.capacity(l.name); capacity > 0 && l.running >= capacity {
-		return nil
+// Grant offers the free slots to the waiting tickets in their order, and reports each that took one.
+func (s *Scheduler) Grant(now time.Time, granted func(*Ticket)) {
+	next := make([]*Ticket, 0, len(s.queues))
+	for id, queue := range s.queues {
+		id.account.settle(now)
+		next = append(next, queue.Front().Value.(*Ticket))
 	}
-	var next *ticket
-	for account, queue := range l.queues {
-		account.settle(now)
-		if head := queue.Front().Value.(*ticket); next == nil || s.compare(head, next, now) < 0 {
-			next = head
+	order := func(a, b *Ticket) int { return s.compare(a, b, now) }
+	slices.SortFunc(next, order)
+	full := map[string]bool{}
+	for len(next) > 0 {
+		t := next[0]
+		next = next[1:]
+		if full[t.request.Lane] || !t.request.Place() {
+			full[t.request.Lane] = true
+			continue
 		}
+		if behind := t.element.Next(); behind != nil {
+			next = append(next, behind.Value.(*Ticket))
+		}
+		s.unqueue(t)
+		t.running, t.account.served = true, now
+		t.account.running++
+		granted(t)
+		slices.SortFunc(next, order) // its key's claim has changed
 	}
-	if next != nil {
-		s.unqueue(next)
-		next.running, next.account.served = true, now
-		next.account.running++
-		l.running++
-	}
-	return next
 }
 
-func (s *scheduler) compare(a, b *ticket, now time.Time) int {
+func (s *Scheduler) compare(a, b *Ticket, now time.Time) int {
 	return cmp.Or(
 		cmp.Compare(s.overdue(b, now), s.overdue(a, now)),
-		cmp.Compare(b.priority, a.priority),
+		cmp.Compare(b.request.Priority, a.request.Priority),
 		cmp.Compare(a.account.slotSeconds, b.account.slotSeconds),
 		cmp.Compare(a.account.running, b.account.running),
 		cmp.Compare(a.number, b.number),
@@ -136,20 +155,18 @@ func (s *scheduler) compare(a, b *ticket, now time.Time) int {
 
 // overdue is how far past the patience a ticket's key has gone unserved. Time behind the key's own
 // requests does not count, or a flood would always be overdue.
-func (s *scheduler) overdue(t *ticket, now time.Time) time.Duration {
+func (s *Scheduler) overdue(t *Ticket, now time.Time) time.Duration {
 	return max(0, min(now.Sub(t.arrived), now.Sub(t.account.served))-s.patience)
 }
 
-// excess returns the ticket to turn away when the queue is too long: the newest of the key that has
+// Excess returns the ticket to turn away when the queue is too long: the newest of the key that has
 // the most waiting, so that a flood cannot shut the others out.
-func (s *scheduler) excess() *ticket {
-	var last *ticket
-	for _, lane := range s.lanes {
-		for _, queue := range lane.queues {
-			tail := queue.Back().Value.(*ticket)
-			if last == nil || cmp.Or(cmp.Compare(tail.account.waiting, last.account.waiting), cmp.Compare(tail.number, last.number)) > 0 {
-				last = tail
-			}
+func (s *Scheduler) Excess() *Ticket {
+	var last *Ticket
+	for _, queue := range s.queues {
+		tail := queue.Back().Value.(*Ticket)
+		if last == nil || cmp.Or(cmp.Compare(tail.account.waiting, last.account.waiting), cmp.Compare(tail.number, last.number)) > 0 {
+			last = tail
 		}
 	}
 	return last

@@ -20,37 +20,41 @@ const patience = 30 * time.Second
 
 // world drives a scheduler as the Gate does, on a clock of its own.
 type world struct {
-	*scheduler
+	*Scheduler
 	now     time.Time
 	slots   int
-	tickets []*ticket
-	onGrant func(*ticket)
+	running map[string]int // by lane
+	tickets []*Ticket
+	onGrant func(*Ticket)
 }
 
 func newWorld(slots int) *world {
-	w := &world{now: time.Unix(1e9, 0), slots: slots, onGrant: func(*ticket) {}}
-	w.scheduler = newScheduler(func(string) int { return w.slots }, patience)
+	w := &world{now: time.Unix(1e9, 0), slots: slots, running: map[string]int{}, onGrant: func(*Ticket) {}}
+	w.Scheduler = NewScheduler(2 * patience)
 	return w
 }
 
-func (w *world) fill() {
-	for _, lane := range w.lanes {
-		for t := w.grant(lane, w.now); t != nil; t = w.grant(lane, w.now) {
-			w.onGrant(t)
-		}
-	}
-}
+func (w *world) fill() { w.Grant(w.now, w.onGrant) }
 
-func (w *world) arrive(lane, key string, priority int) *ticket {
-	t := w.add(lane, key, priority, w.now)
+func (w *world) arrive(lane, key string, priority int) *Ticket {
+	t := w.Add(Request{Key: key, Priority: priority, Lane: lane, Place: func() bool {
+		free := w.running[lane] < w.slots
+		if free {
+			w.running[lane]++
+		}
+		return free
+	}}, w.now)
 	w.tickets = append(w.tickets, t)
 	w.fill()
 	return t
 }
 
-func (w *world) end(t *ticket) {
-	w.tickets = slices.DeleteFunc(w.tickets, func(other *ticket) bool { return other == t })
-	w.remove(t, w.now)
+func (w *world) end(t *Ticket) {
+	w.tickets = slices.DeleteFunc(w.tickets, func(other *Ticket) bool { return other == t })
+	if t.running {
+		w.running[t.request.Lane]--
+	}
+	w.Remove(t, w.now)
 	w.fill()
 }
 
@@ -59,24 +63,24 @@ func TestInvariants(t *testing.T) {
 		w := newWorld(rapid.IntRange(1, 3).Draw(t, "slots"))
 		priorities := rapid.SliceOfN(rapid.IntRange(-1, 1), 4, 4).Draw(t, "priorities")
 		lastServed := map[*account]time.Time{}
-		starved := func(c *ticket) bool {
+		starved := func(c *Ticket) bool {
 			return w.now.Sub(c.arrived) > patience && w.now.Sub(lastServed[c.account]) > patience
 		}
-		w.onGrant = func(won *ticket) {
-			if won.lane.running > w.slots {
+		w.onGrant = func(won *Ticket) {
+			if w.running[won.request.Lane] > w.slots {
 				t.Fatal("a slot was given beyond the capacity")
 			}
 			for _, lost := range w.tickets {
 				switch {
-				case lost.running || lost.lane != won.lane:
+				case lost.running || lost.request.Lane != won.request.Lane:
 				case lost.account == won.account && lost.number < won.number:
 					t.Fatal("a key's requests changed order")
 				case starved(won) || lost.account == won.account:
 				case starved(lost):
 					t.Fatal("a starved key was passed over")
-				case lost.priority > won.priority:
+				case lost.request.Priority > won.request.Priority:
 					t.Fatal("a higher priority was passed over")
-				case lost.priority == won.priority && lost.account.slotSeconds < won.account.slotSeconds:
+				case lost.request.Priority == won.request.Priority && lost.account.slotSeconds < won.account.slotSeconds:
 					t.Fatal("a key with less slot time was passed over")
 				}
 			}
@@ -102,21 +106,21 @@ func TestInvariants(t *testing.T) {
 			"wait":   func(t *rapid.T) { w.now = w.now.Add(time.Duration(rapid.IntRange(1, 20).Draw(t, "s")) * time.Second) },
 			"resize": func(t *rapid.T) { w.slots = rapid.IntRange(1, 3).Draw(t, "slots"); w.fill() },
 			"": func(t *rapid.T) {
-				waiting, running := 0, map[*lane]int{}
+				waiting, running := 0, map[string]int{}
 				for _, c := range w.tickets {
 					if c.running {
-						running[c.lane]++
+						running[c.request.Lane]++
 					}
 				}
 				for _, c := range w.tickets {
 					if !c.running {
-						if waiting++; running[c.lane] < w.slots {
+						if waiting++; running[c.request.Lane] < w.slots {
 							t.Fatal("a slot idles while a request waits")
 						}
 					}
 				}
-				if waiting != w.waiting || len(w.tickets) == 0 && len(w.lanes) != 0 {
-					t.Fatalf("counted %d waiting in %d lanes, want %d", w.waiting, len(w.lanes), waiting)
+				if waiting != w.waiting || len(w.tickets) == 0 && len(w.queues) != 0 {
+					t.Fatalf("counted %d waiting in %d queues, want %d", w.waiting, len(w.queues), waiting)
 				}
 			},
 		})
@@ -127,7 +131,7 @@ func TestInvariants(t *testing.T) {
 // the longest that each went unserved.
 func compete(lengths []time.Duration, priorities []int) (held, unserved []time.Duration) {
 	w := newWorld(1)
-	keyOf := map[*ticket]int{}
+	keyOf := map[*Ticket]int{}
 	held, unserved = make([]time.Duration, len(lengths)), make([]time.Duration, len(lengths))
 	start := w.now
 	last := slices.Repeat([]time.Time{start}, len(lengths))
@@ -137,7 +141,7 @@ func compete(lengths []time.Duration, priorities []int) (held, unserved []time.D
 		}
 	}
 	for w.now.Sub(start) < time.Hour {
-		current := w.tickets[slices.IndexFunc(w.tickets, func(t *ticket) bool { return t.running })]
+		current := w.tickets[slices.IndexFunc(w.tickets, func(t *Ticket) bool { return t.running })]
 		key := keyOf[current]
 		unserved[key], last[key] = max(unserved[key], w.now.Sub(last[key])), w.now
 		w.now, held[key] = w.now.Add(lengths[key]), held[key]+lengths[key]

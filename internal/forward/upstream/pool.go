@@ -8,18 +8,18 @@ import (
 
 const maxIdle = 128
 
-// scoutChecks are the idle times at which a scout is looked at.
-var scoutChecks = [...]time.Duration{100 * time.Millisecond, time.Second}
+// idleChecks are the idle times at which the watched connection is looked at.
+var idleChecks = [...]time.Duration{100 * time.Millisecond, time.Second}
 
 // pool keeps idle connections. A request that meets a closing connection can be neither answered
-// nor safely sent again, so the pool first watches one connection, the scout, sit idle, and then
-// reuses others for only half as long as the scout stayed open.
+// nor safely sent again, so the pool first watches one connection sit idle, and then reuses others
+// for only half as long as that one stayed open.
 type pool struct {
-	mu     sync.Mutex
-	window time.Duration // 0 until a scout has shown that the server keeps connections
-	scout  *Conn
-	idle   []*Conn // oldest first
-	closed bool
+	mu      sync.Mutex
+	window  time.Duration // 0 until a watched connection has shown that the server keeps connections
+	watched *Conn
+	idle    []*Conn // oldest first
+	closed  bool
 }
 
 func (p *pool) get() *Conn {
@@ -48,29 +48,29 @@ func (p *pool) put(conn *Conn) {
 	defer p.mu.Unlock()
 	conn.idleSince = time.Now()
 	switch {
-	case p.closed, len(p.idle) == maxIdle, p.window == 0 && p.scout != nil:
+	case p.closed, len(p.idle) == maxIdle, p.window == 0 && p.watched != nil:
 		conn.Abort()
 	case p.window == 0:
-		p.scout = conn
-		conn.expiry = time.AfterFunc(scoutChecks[0], func() { p.checkScout(conn, 0) })
+		p.watched = conn
+		conn.expiry = time.AfterFunc(idleChecks[0], func() { p.checkWatched(conn, 0) })
 	default:
 		p.idle = append(p.idle, conn)
 		conn.expiry = time.AfterFunc(p.window, func() { p.expire(conn) })
 	}
 }
 
-func (p *pool) checkScout(scout *Conn, check int) {
+func (p *pool) checkWatched(watched *Conn, check int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if stillOpen(scout.socket) {
-		p.window = scoutChecks[check] / 2
-		if next := check + 1; next < len(scoutChecks) {
-			scout.expiry = time.AfterFunc(scoutChecks[next]-scoutChecks[check], func() { p.checkScout(scout, next) })
+	if stillOpen(watched.socket) {
+		p.window = idleChecks[check] / 2
+		if next := check + 1; next < len(idleChecks) {
+			watched.expiry = time.AfterFunc(idleChecks[next]-idleChecks[check], func() { p.checkWatched(watched, next) })
 			return
 		}
 	}
-	scout.Abort()
-	p.scout = nil
+	watched.Abort()
+	p.watched = nil
 }
 
 func (p *pool) expire(conn *Conn) {
@@ -95,8 +95,8 @@ func (p *pool) close() {
 	defer p.mu.Unlock()
 	p.closed = true
 	p.dropIdle()
-	if p.scout != nil {
-		p.scout.expiry.Stop()
-		p.scout.Abort()
+	if p.watched != nil {
+		p.watched.expiry.Stop()
+		p.watched.Abort()
 	}
 }

@@ -1,11 +1,16 @@
 // Package known holds a value that may be unknown, without the allocation that a pointer costs.
 package known
 
+import "time"
+
 // Value is a T or unknown. The zero Value is unknown.
 type Value[T any] struct {
 	V  T
 	OK bool
 }
+
+// Duration is a length of time that may be unknown.
+type Duration = Value[time.Duration]
 
 // Of returns v as a known value.
 func Of[T any](v T) Value[T] { return Value[T]{V: v, OK: true} }

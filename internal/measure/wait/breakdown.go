@@ -7,20 +7,17 @@ import (
 	"waitscope/internal/measure/known"
 )
 
-// Span is a duration, or a moment counted from the request's arrival, that may be unknown.
-type Span = known.Value[time.Duration]
-
 // Work is the time that a server says it spent on a request.
-type Work struct{ Queue, Load, Prefill, Decode Span }
+type Work struct{ Queue, Load, Prefill, Decode known.Duration }
 
 // Observed is what the proxy saw of a request. Its moments are counted from the arrival.
 type Observed struct {
-	Uploaded   Span // the body's end came from the client
-	Gated      bool // it went to the gate then
-	Admitted   Span // it left the gate
-	Sent       Span // the body's end went to the server
-	FirstToken Span
-	Replied    Span // the server had finished its work
+	Uploaded   known.Duration // the body's end came from the client
+	Gated      bool           // it went to the gate then
+	Admitted   known.Duration // it left the gate
+	Sent       known.Duration // the body's end went to the server
+	FirstToken known.Duration
+	Replied    known.Duration // the server had finished its work
 	End        time.Duration
 
 	// Decodes is set if tokens were generated out of sight, as for a reply that is not streamed.
@@ -35,12 +32,12 @@ type Observed struct {
 // Estimate is when a request got a slot, by a replay of first-come slots. The zero value is none.
 type Estimate struct {
 	Waiting bool
-	At      Span
+	At      known.Duration
 }
 
 // Breakdown splits a request's time into parts that do not overlap and that add up to its end.
 type Breakdown struct {
-	Upload, Gate, Load, Queue, Prefill, QueueAndPrefill, Decode Span
+	Upload, Gate, Load, Queue, Prefill, QueueAndPrefill, Decode known.Duration
 
 	Other       time.Duration
 	QueueSource string // server, derived or estimated
@@ -50,7 +47,7 @@ type Breakdown struct {
 // budget hands out a stretch of time, so that no claim on it can exceed what is left.
 type budget time.Duration
 
-func (b *budget) take(want Span) Span {
+func (b *budget) take(want known.Duration) known.Duration {
 	if want.OK {
 		want.V = max(0, min(want.V.Truncate(time.Microsecond), time.Duration(*b)))
 		*b -= budget(want.V)
@@ -58,7 +55,7 @@ func (b *budget) take(want Span) Span {
 	return want
 }
 
-func (b *budget) rest() Span { return b.take(known.Of(time.Duration(*b))) }
+func (b *budget) rest() known.Duration { return b.take(known.Of(time.Duration(*b))) }
 
 // Split returns the breakdown, in whole microseconds.
 func Split(seen Observed) Breakdown {
@@ -92,7 +89,7 @@ func Split(seen Observed) Breakdown {
 // inServer splits the time from sending the request to its first output.
 func (b *Breakdown) inServer(seen Observed, left *budget) {
 	b.Load = left.take(seen.Stated.Load)
-	var queue Span
+	var queue known.Duration
 	queue, b.QueueSource = queueTime(seen, time.Duration(*left))
 	b.Queue = left.take(queue)
 	restIsPrefill := seen.FirstToken.OK || !seen.Decodes && !seen.Refused
@@ -114,10 +111,10 @@ func (b *Breakdown) inServer(seen Observed, left *budget) {
 }
 
 // queueTime returns the best figure for the queue, given the time to first output less loading.
-func queueTime(seen Observed, untilOutput time.Duration) (Span, string) {
+func queueTime(seen Observed, untilOutput time.Duration) (known.Duration, string) {
 	work := seen.Stated
-	byFirstToken := known.Value[time.Duration]{V: untilOutput - work.Prefill.V, OK: seen.FirstToken.OK && work.Prefill.OK}
-	byEnd := known.Value[time.Duration]{
+	byFirstToken := known.Duration{V: untilOutput - work.Prefill.V, OK: seen.FirstToken.OK && work.Prefill.OK}
+	byEnd := known.Duration{
 		V:  seen.Replied.V - seen.Sent.V - work.Load.V - work.Prefill.V - work.Decode.V,
 		OK: seen.Replied.OK && work.Prefill.OK && work.Decode.OK,
 	}
@@ -133,5 +130,5 @@ func queueTime(seen Observed, untilOutput time.Duration) (Span, string) {
 	case seen.Slot.At.OK:
 		return known.Of(seen.Slot.At.V - seen.Sent.V), "estimated"
 	}
-	return Span{}, ""
+	return known.Duration{}, ""
 }

@@ -10,10 +10,10 @@ import (
 	"waitscope/internal/measure/known"
 )
 
-func ms(n int) Span { return known.Of(time.Duration(n) * time.Millisecond) }
+func ms(n int) known.Duration { return known.Of(time.Duration(n) * time.Millisecond) }
 
-func (b *Breakdown) parts() []Span {
-	return []Span{b.Upload, b.Gate, b.Load, b.Queue, b.Prefill, b.QueueAndPrefill, b.Decode, known.Of(b.Other)}
+func (b *Breakdown) parts() []known.Duration {
+	return []known.Duration{b.Upload, b.Gate, b.Load, b.Queue, b.Prefill, b.QueueAndPrefill, b.Decode, known.Of(b.Other)}
 }
 
 func words(b Breakdown) string {
@@ -81,17 +81,17 @@ func TestSplitBeforeTheServer(t *testing.T) {
 
 func TestPartsAddUpWhateverIsObserved(t *testing.T) {
 	random := rand.New(rand.NewPCG(5, 6))
-	span := func() Span {
+	duration := func() known.Duration {
 		if random.IntN(3) == 0 {
-			return Span{}
+			return known.Duration{}
 		}
 		return known.Of(time.Duration(random.Int64N(int64(time.Second))))
 	}
 	yes := func() bool { return random.IntN(2) == 0 }
 	for range 20_000 {
 		seen := Observed{
-			Uploaded: span(), Gated: yes(), Admitted: span(), Sent: span(), FirstToken: span(), Replied: span(), End: span().V,
-			Decodes: yes(), Refused: yes(), Stated: Work{span(), span(), span(), span()}, Slot: Estimate{yes(), span()},
+			Uploaded: duration(), Gated: yes(), Admitted: duration(), Sent: duration(), FirstToken: duration(), Replied: duration(), End: duration().V,
+			Decodes: yes(), Refused: yes(), Stated: Work{duration(), duration(), duration(), duration()}, Slot: Estimate{yes(), duration()},
 		}
 		split := Split(seen)
 		var sum time.Duration

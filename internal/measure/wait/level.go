@@ -14,6 +14,9 @@ type Level struct {
 	peaks    [peakSeconds + 1]int // by second; one more, since the newest second is not whole
 }
 
+// Count returns the present count.
+func (l *Level) Count() int { return l.count }
+
 // Set changes the count.
 func (l *Level) Set(count int, now time.Duration) {
 	l.advance(now)

@@ -20,16 +20,17 @@ const drainTime = 2 * time.Second
 // pause, but one that dribbles under 100 bytes a second runs out of time like one that has stopped.
 const creditPerByte = 10 * time.Millisecond
 
-// peer is the connection to the client, with deadlines that apply only while we wait for it.
+// clientConn is the connection to the client, with deadlines that apply only while we wait for it.
 // Errors from setting a deadline are ignored: the next read or write tells more.
-type peer struct {
+type clientConn struct {
 	w           http.ResponseWriter
 	control     http.ResponseController
 	request     *http.Request
 	chunks      *socket.Chunks // nil unless a stream is under way
 	timeout     time.Duration
 	multiplexed bool
-	status      int // 0 until the reply has begun
+	committed   bool // the reply's headers can no longer change
+	status      int  // the one for the Record; 0 until there is one
 	flushed     bool
 	hijacked    bool // the connection is no longer the HTTP server's
 	uploader    sync.WaitGroup
@@ -45,7 +46,7 @@ type peer struct {
 	released   bool
 }
 
-func (c *peer) start(w http.ResponseWriter, r *http.Request, timeout time.Duration) {
+func (c *clientConn) start(w http.ResponseWriter, r *http.Request, timeout time.Duration) {
 	c.w, c.control, c.request, c.timeout = w, *http.NewResponseController(w), r, timeout
 	c.credit = timeout
 	c.multiplexed, c.bodyDone = r.ProtoMajor > 1, r.ContentLength == 0 || r.Body == nil
@@ -53,7 +54,7 @@ func (c *peer) start(w http.ResponseWriter, r *http.Request, timeout time.Durati
 	_ = c.control.EnableFullDuplex()
 }
 
-func (c *peer) read(p []byte) (int, error) {
+func (c *clientConn) read(p []byte) (int, error) {
 	c.mu.Lock()
 	done, released := c.bodyDone, c.released
 	if !done && !released {
@@ -73,14 +74,15 @@ func (c *peer) read(p []byte) (int, error) {
 		c.credit = min(c.timeout, max(0, time.Until(c.readBy))+time.Duration(n)*creditPerByte)
 		c.readBy = time.Time{}
 	}
-	if c.bodyDone = err == io.EOF; c.bodyDone || c.multiplexed {
+	c.bodyDone = err == io.EOF
+	if c.bodyDone || c.multiplexed {
 		_ = c.control.SetReadDeadline(time.Time{})
 	}
 	return n, err
 }
 
 // stalled returns which deadline the client has met, if any.
-func (c *peer) stalled() *failure {
+func (c *clientConn) stalled() *failure {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
@@ -93,14 +95,14 @@ func (c *peer) stalled() *failure {
 }
 
 // begin sets the status. The headers leave with the first send.
-func (c *peer) begin(status int) {
+func (c *clientConn) begin(status int) {
 	c.closeIfUploading()
-	c.status = status
+	c.committed, c.status = true, status
 	c.w.WriteHeader(status)
 }
 
 // closeIfUploading keeps the unread rest of a body from being taken for the next request.
-func (c *peer) closeIfUploading() {
+func (c *clientConn) closeIfUploading() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !c.bodyDone && !c.multiplexed && c.w.Header().Get("Content-Length") == "" {
@@ -109,7 +111,7 @@ func (c *peer) closeIfUploading() {
 }
 
 // send writes and flushes p.
-func (c *peer) send(p []byte, now time.Time) *failure {
+func (c *clientConn) send(p []byte, now time.Time) *failure {
 	c.moveWriteDeadline(now)
 	err := c.write(p)
 	if c.multiplexed { // there a deadline ends the stream even while nothing is being written
@@ -125,7 +127,7 @@ func (c *peer) send(p []byte, now time.Time) *failure {
 	return clientLeft
 }
 
-func (c *peer) write(p []byte) error {
+func (c *clientConn) write(p []byte) error {
 	if c.chunks.Takes(p) {
 		return c.chunks.Write(p)
 	}
@@ -142,20 +144,21 @@ func (c *peer) write(p []byte) error {
 }
 
 // moveWriteDeadline does so only now and then, since moving it for each token has a cost.
-func (c *peer) moveWriteDeadline(now time.Time) {
+func (c *clientConn) moveWriteDeadline(now time.Time) {
 	slack := c.timeout / 16
 	if now.Sub(c.writeSet) < slack {
 		return
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.writeSet, c.writeBy = now, now.Add(c.timeout+slack); !c.cut {
+	c.writeSet, c.writeBy = now, now.Add(c.timeout+slack)
+	if !c.cut {
 		_ = c.control.SetWriteDeadline(c.writeBy)
 	}
 }
 
 // cutWrites ends a write that is waiting for the client, from any goroutine.
-func (c *peer) cutWrites() {
+func (c *clientConn) cutWrites() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !c.released {
@@ -165,7 +168,7 @@ func (c *peer) cutWrites() {
 }
 
 // answer sends a whole reply of our own.
-func (c *peer) answer(status int, body []byte) *failure {
+func (c *clientConn) answer(status int, body []byte) *failure {
 	if status != http.StatusNoContent {
 		setContentLength(c.w.Header(), len(body))
 	}
@@ -173,14 +176,14 @@ func (c *peer) answer(status int, body []byte) *failure {
 	return c.send(body, time.Now())
 }
 
-func (c *peer) refuse(reply *apierror.Error) {
-	c.status = reply.Status
+func (c *clientConn) refuse(reply *apierror.Error) {
+	c.committed, c.status = true, reply.Status
 	reply.Write(c.w)
 	_ = c.send(nil, time.Now())
 }
 
 // release stops all use of the connection, and reports whether the HTTP server may carry on with it.
-func (c *peer) release(broken bool) (reusable bool) {
+func (c *clientConn) release(broken bool) (reusable bool) {
 	// A reply of unknown length ends only when the handler returns, so it cannot wait for a drain.
 	drains := !broken && c.w.Header().Get("Content-Length") != ""
 	if !broken && !c.hijacked {

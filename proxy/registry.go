@@ -1,0 +1,72 @@
+package proxy
+
+import (
+	"slices"
+	"sync"
+)
+
+// registry is the requests that are open in this process.
+type registry struct {
+	pending sync.WaitGroup // until each has emitted its Record
+
+	mu        sync.Mutex
+	exchanges map[string]*exchange
+	refusing  bool
+}
+
+func (r *registry) add(x *exchange) *failure {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	switch limit := x.policy.MaxRequests; {
+	case r.refusing:
+		return busy(shutDown.reply.Code, "%s", shutDown.reply.Message)
+	case len(r.exchanges) >= limit:
+		return busy("too_many_requests_open", "The proxy has %d requests open, which is its limit (see --max-requests).", limit)
+	}
+	if r.exchanges == nil {
+		r.exchanges = map[string]*exchange{}
+	}
+	r.exchanges[x.id] = x
+	r.pending.Add(1)
+	return nil
+}
+
+// remove is called once an exchange's Record has been emitted.
+func (r *registry) remove(x *exchange) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.exchanges[x.id] == x {
+		delete(r.exchanges, x.id)
+		r.pending.Done()
+	}
+}
+
+func (r *registry) close() {
+	r.mu.Lock()
+	r.refusing = true
+	for _, x := range r.exchanges {
+		x.cancel(shutDown)
+	}
+	r.mu.Unlock()
+	r.pending.Wait()
+}
+
+func (r *registry) find(id string) *exchange {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.exchanges[id]
+}
+
+// inFlight returns the unfinished inference requests, oldest first.
+func (r *registry) inFlight() []*exchange {
+	var exchanges []*exchange
+	r.mu.Lock()
+	for _, x := range r.exchanges {
+		if x.inFlight.Load() {
+			exchanges = append(exchanges, x)
+		}
+	}
+	r.mu.Unlock()
+	slices.SortFunc(exchanges, func(a, b *exchange) int { return a.meter.arrived.Compare(b.meter.arrived) })
+	return exchanges
+}
