@@ -13,7 +13,7 @@ mkdir -p "$parts"/{bin,conda,debian,models,node,python,stamps}
 parts=$(cd "$parts" && pwd)
 
 all=(llama-server models llama-server-old ollama golangci-lint prometheus clients chromium
-	nginx haproxy caddy docker-compose goreleaser otelcol ruff mypy vllm)
+	nginx haproxy caddy docker-compose goreleaser otelcol ruff mypy vllm sglang)
 
 install_part() {
 	case $1 in
@@ -35,6 +35,7 @@ install_part() {
 	ruff) python_tool ruff 0.17.8 ;;
 	mypy) python_tool mypy 2.5.0 ;;
 	vllm) when_changed vllm "$e2e"/servers/vllm/requirements.txt ;;
+	sglang) when_changed sglang "$e2e"/servers/sglang/requirements.txt ;;
 	*)
 		echo "install.sh: no part is named $1; there are: ${all[*]}" >&2
 		exit 2
@@ -134,6 +135,8 @@ build_clients() {
 }
 
 build_vllm() { python_server vllm; }
+
+build_sglang() { python_server sglang; }
 
 build_otelcol() {
 	CGO_ENABLED=0 go -C "$e2e/otelcol" build -ldflags='-s -w' -o "$parts/bin/otelcol" .
