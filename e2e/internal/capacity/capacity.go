@@ -23,15 +23,25 @@ const (
 
 // StartServer runs llama-server with Slots and a new model of that many layers.
 func StartServer(t rig.T, layers int) *rig.Server {
+	return StartShaped(t, Slots, 384, layers)
+}
+
+// StartShaped runs llama-server with that many slots, a new model of that shape, and more arguments.
+func StartShaped(t rig.T, slots, width, layers int, more ...string) *rig.Server {
+	// With a host-memory prompt cache the server slows down as that cache fills.
+	args := append([]string{"-m", WriteModel(t, width, layers), "--alias", rig.Model, "--cache-ram", "0"}, more...)
+	return rig.StartLlama(t, rig.ServerOptions{Slots: slots, NoModel: true, Args: args})
+}
+
+// WriteModel returns the file of a new model.
+func WriteModel(t rig.T, width, layers int) string {
 	model := filepath.Join(t.TempDir(), "model.gguf")
 	write := exec.Command("go", "run", "-C", filepath.Join(rig.Root(t), "e2e"), "./cmd/tinymodel",
-		"-o", model, "-width", "384", "-layers", strconv.Itoa(layers))
+		"-o", model, "-width", strconv.Itoa(width), "-layers", strconv.Itoa(layers))
 	if out, err := write.CombinedOutput(); err != nil {
 		t.Fatalf("write a model: %v\n%s", err, out)
 	}
-	// With a host-memory prompt cache the server slows down as that cache fills.
-	args := []string{"-m", model, "--alias", rig.Model, "--cache-ram", "0"}
-	return rig.StartLlama(t, rig.ServerOptions{Slots: Slots, NoModel: true, Args: args})
+	return model
 }
 
 // Bench runs `waitscope bench` against the server.
