@@ -26,7 +26,7 @@ const (
 )
 
 // BenchmarkAccuracy compares the Records of the whole service with the simulated server's truth,
-// under Poisson arrivals that often queue. It fails if TTFT or derived queue time misses the target.
+// under Poisson arrivals that often queue. It fails if TTFT or queue time misses the target.
 func BenchmarkAccuracy(b *testing.B) {
 	for _, c := range []struct {
 		name, path string
@@ -55,7 +55,7 @@ func BenchmarkAccuracy(b *testing.B) {
 			}
 			b.ReportMetric(0, "ns/op")
 			reportPercentiles(b, "true-queue", queues)
-			if p95 := reportPercentiles(b, "queue-error", queueErrors); p95 > targetMs && c.source == proxy.SourceDerived {
+			if p95 := reportPercentiles(b, "queue-error", queueErrors); p95 > targetMs {
 				b.Errorf("queue time is off by %.2f ms at p95", p95)
 			}
 			if !c.stream {
