@@ -27,6 +27,11 @@ func (c *benchCommand) checkFiles(workload *bench.Workload) (*bench.Result, erro
 			return nil, fmt.Errorf("--save: %w", err)
 		}
 	}
+	if c.HTML != "" {
+		if err := bench.CheckPageReplaceable(c.HTML); err != nil {
+			return nil, fmt.Errorf("--html: %w", err)
+		}
+	}
 	if c.Compare == "" {
 		return nil, nil
 	}

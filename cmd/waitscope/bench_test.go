@@ -231,3 +231,22 @@ func TestBenchRefusals(t *testing.T) {
 	t.Setenv("LOCAL_MODEL_API_KEY", "wrong")
 	refused("set LOCAL_MODEL_API_KEY")
 }
+
+func TestBenchReplacesOnlyItsOwnFiles(t *testing.T) {
+	base := benchServer(t, sim.Options{}, nil)
+	for _, flag := range []string{"--html", "--save"} {
+		path := filepath.Join(t.TempDir(), "file")
+		args := []string{"bench", "--base", base, "--max-tokens=1", "--count=1", flag, path}
+		command(t, 0, args...)
+		command(t, 0, args...)
+
+		const foreign = "<!doctype html>\n<title>Notes on waitscope bench: part 1</title>"
+		if err := os.WriteFile(path, []byte(foreign), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		stdout, stderr := command(t, exitFailure, args...)
+		if after, _ := os.ReadFile(path); string(after) != foreign || stdout != "" || !strings.Contains(stderr, "will not replace") {
+			t.Errorf("%s: the file has %.40q after:\n%s%s", flag, after, stdout, stderr)
+		}
+	}
+}

@@ -29,6 +29,9 @@ const (
 	Better  Verdict = "better"
 	Same    Verdict = "same"    // within the tolerance
 	Unclear Verdict = "unclear" // beyond the tolerance, but noise could explain that
+	// NotComparable is a change against that in the share of failures. Figures cover only the requests
+	// that ended well, so they improve when the slow ones fail.
+	NotComparable Verdict = "not comparable"
 )
 
 // Comparison is a run against a baseline.
@@ -92,20 +95,26 @@ func Compare(baseline, run *Result, tolerance float64) *Comparison {
 	risk := falseAlarmRisk / float64(len(pairs)*len(figures))
 	for _, levels := range pairs {
 		before, after := levels[0], levels[1]
+		failures := compareFailures(before, after)
 		for _, f := range figures {
 			if then, now := f.logs(before), f.logs(after); len(then) > 0 && len(now) > 0 {
 				change := f.compare(then, now, math.Log1p(tolerance/100), risk)
 				change.Load = after.Load
+				if opposed(change.Verdict, failures.Verdict) {
+					change.Verdict = NotComparable
+				}
 				c.Changes = append(c.Changes, change)
 			}
 		}
 		if before.Failed+after.Failed > 0 {
-			c.Changes = append(c.Changes, compareFailures(before, after))
+			c.Changes = append(c.Changes, failures)
 		}
 	}
 	c.Regression = slices.ContainsFunc(c.Changes, func(change Change) bool { return change.Verdict == Worse })
 	return c
 }
+
+func opposed(a, b Verdict) bool { return a == Better && b == Worse || a == Worse && b == Better }
 
 // pair matches levels by their load. Two lone levels are a pair whatever their loads.
 func pair(before, after []Level) [][2]Level {

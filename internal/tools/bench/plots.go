@@ -27,6 +27,8 @@ type plot struct {
 	Lines  []polyline
 	Dots   []dot
 	Labels []label
+	Alarms []label
+	Note   string
 }
 
 type (
@@ -101,6 +103,32 @@ type series struct {
 	read        func(Level) *float64
 }
 
+// addSeries keeps a level with failures off the line, where its few survivors would pass for a trend.
+func (p *plot) addSeries(s series, levels []Level, x, y axis, tip func(float64) string) {
+	var points []float64
+	drawn := false
+	for i, level := range levels {
+		value := s.read(level)
+		if value == nil {
+			continue
+		}
+		drawn = true
+		d := dot{s.class, fmt.Sprintf("%s, %s: %s", level.Load, s.name, tip(*value)), x.at(float64(i) + 0.5), y.at(*value)}
+		switch {
+		case s.class == "failed":
+		case hasFailures(level) && s.class != "target":
+			d.Class += " partial"
+		default:
+			points = append(points, d.X, d.Y)
+		}
+		p.Dots = append(p.Dots, d)
+	}
+	if drawn {
+		p.line(s.class, points...)
+		p.Legend = append(p.Legend, fact{s.class, s.name})
+	}
+}
+
 // levelPlot draws figures against the levels, which are evenly spaced.
 func (r *Result) levelPlot(title string, tick, tip func(float64) string, all ...series) plot {
 	p := plot{Title: title, Height: plotBottom + 44}
@@ -113,18 +141,9 @@ func (r *Result) levelPlot(title string, tick, tip func(float64) string, all ...
 	y := p.upright(most, plotBottom, plotTop, tick)
 	x := axis{end: float64(len(r.Levels)), from: plotLeft, to: plotRight}
 	for _, s := range all {
-		var points []float64
-		for i, level := range r.Levels {
-			if value := s.read(level); value != nil {
-				points = append(points, x.at(float64(i)+0.5), y.at(*value))
-				p.Dots = append(p.Dots, dot{s.class, fmt.Sprintf("%s, %s: %s", level.Load, s.name, tip(*value)), x.at(float64(i) + 0.5), y.at(*value)})
-			}
-		}
-		if len(points) > 0 {
-			p.line(s.class, points...)
-			p.Legend = append(p.Legend, fact{s.class, s.name})
-		}
+		p.addSeries(s, r.Levels, x, y, tip)
 	}
+	p.markFailures(r.Levels, x)
 	for i, level := range r.Levels {
 		number, _, _ := strings.Cut(level.String(), " ")
 		p.Labels = append(p.Labels, label{"middle", number, x.at(float64(i) + 0.5), plotBottom + 18})
@@ -154,6 +173,7 @@ func (r *Result) plots() []plot {
 		return []series{
 			{"first", "p50", read(func(p *Percentiles) *float64 { return &p.P50 })},
 			{"second", "p95", read(func(p *Percentiles) *float64 { return &p.P95 })},
+			{"failed", "failed after, p50", failedAfter},
 		}
 	}
 	ttft := spread(func(l Level) *Percentiles { return l.TTFT })
@@ -194,6 +214,11 @@ func (r *Result) phasePlot() plot {
 			p.Boxes = append(p.Boxes, box{phaseClass(phase), tip, x.at(from), top + row*0.2, x.at(from+phase.MeanMs) - x.at(from), row * 0.6})
 			from += phase.MeanMs
 		}
+		if hasFailures(level) {
+			p.Boxes = append(p.Boxes, box{"band", level.failedShare(), plotLeft, top, plotRight - plotLeft, row})
+			p.Alarms = append(p.Alarms, label{"end", level.failedShare(), plotRight - 4, top + row/2 + 4})
+			p.Note = "Bars cover only the requests that ended well."
+		}
 	}
 	for _, phase := range r.phases() {
 		p.Legend = append(p.Legend, fact{string(phase), phaseName(phase)})
@@ -205,6 +230,9 @@ func (r *Result) phasePlot() plot {
 func timelinePlot(load Load, r *round) plot {
 	const queueTop = plotBottom - 50
 	p := plot{Title: load.String(), Height: plotBottom + 26, Legend: []fact{{"truth", "waiting, by the requests"}, {"second", "waiting, by the scrapes"}}}
+	if alone := pool([]*round{r}); hasFailures(alone) {
+		p.Title += ": " + alone.failedShare()
+	}
 	requests := slices.SortedFunc(slices.Values(r.requests), func(a, b request) int { return a.Time.Compare(b.Time) })
 	if len(requests) > maxTimelineRequests {
 		requests = requests[:maxTimelineRequests]

@@ -49,7 +49,7 @@ func waitsOf(rounds []*round) *Waits {
 	var known, gauged bool
 	seen := 0
 	for _, round := range rounds {
-		known = known || slices.ContainsFunc(round.requests, func(r request) bool { return r.ok() && r.QueueMs != nil })
+		known = known || slices.ContainsFunc(round.requests, func(r request) bool { return !r.unfinished && r.QueueMs != nil })
 		gauged = gauged || slices.ContainsFunc(round.samples, func(s sample) bool { return s.waiting != nil })
 		intervals, sightings := round.waits(), round.sightings()
 		for _, interval := range intervals {
@@ -71,13 +71,17 @@ func waitsOf(rounds []*round) *Waits {
 	return &waits
 }
 
+// waits includes those of failed requests, since a timeout is often the longest wait of all.
 func (r *round) waits() []proxy.Interval {
 	var waits []proxy.Interval
 	for _, request := range r.requests {
+		if request.unfinished {
+			continue
+		}
 		found := wait.Found{InFlight: orUnknown(request.InFlightAtArrival), Slots: orUnknown(request.Slots)}
 		stated := request.QueueSource == proxy.SourceServer
 		for _, interval := range request.Timeline() {
-			if request.ok() && interval.Phase == proxy.PhaseQueue && wait.Queued(interval.End.Sub(interval.Start), found, stated) {
+			if interval.Phase == proxy.PhaseQueue && wait.Queued(interval.End.Sub(interval.Start), found, stated) {
 				waits = append(waits, interval)
 			}
 		}

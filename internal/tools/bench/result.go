@@ -49,11 +49,12 @@ type Setup struct {
 // Level is every round under one load. Only requests that ended well enter its timings and tokens.
 type Level struct {
 	Load
-	OK         int            `json:"ok"`
-	Failed     int            `json:"failed"`
-	Failures   map[string]int `json:"failures,omitempty"`   // by cause
-	Unfinished int            `json:"unfinished,omitempty"` // cut off by an interrupt
-	ElapsedMs  float64        `json:"elapsed_ms"`
+	OK          int            `json:"ok"`
+	Failed      int            `json:"failed"`
+	Failures    map[string]int `json:"failures,omitempty"`     // by cause
+	FailedAfter *Percentiles   `json:"failed_after,omitempty"` // how long the failed ones lasted
+	Unfinished  int            `json:"unfinished,omitempty"`   // cut off by an interrupt
+	ElapsedMs   float64        `json:"elapsed_ms"`
 
 	TTFT   *Percentiles `json:"ttft,omitempty"`
 	Reply  *Percentiles `json:"reply,omitempty"`

@@ -89,6 +89,7 @@ func summarise(load Load, rounds []*round) Level {
 func pool(rounds []*round) Level {
 	level := Level{Failures: map[string]int{}}
 	var good []request
+	var failedAfter []float64
 	for _, round := range rounds {
 		level.ElapsedMs += round.elapsedMs()
 		for _, request := range round.requests {
@@ -100,10 +101,11 @@ func pool(rounds []*round) Level {
 			default:
 				level.Failed++
 				level.Failures[request.failure]++
+				failedAfter = append(failedAfter, request.late()+request.E2EMs)
 			}
 		}
 	}
-	level.OK = len(good)
+	level.OK, level.FailedAfter = len(good), percentiles(failedAfter)
 	level.addTimings(good)
 	level.addTokens(good)
 	return level

@@ -29,7 +29,8 @@ func TestSummary(t *testing.T) {
 	}})
 	level.first = nil
 	want := Level{
-		Load: Load{Clients: 3}, OK: 4, Failed: 1, Failures: map[string]int{"HTTP 500": 1}, Unfinished: 1, ElapsedMs: 2000,
+		Load: Load{Clients: 3}, OK: 4, Failed: 1, Failures: map[string]int{"HTTP 500": 1}, FailedAfter: &Percentiles{500, 500, 500, 500},
+		Unfinished: 1, ElapsedMs: 2000,
 		TTFT: &Percentiles{200, 1100, 1100, 1100}, Reply: &Percentiles{600, 1500, 1500, 1500},
 		Phases:       []PhaseTime{{Phase: "queue", MeanMs: 400}, {Phase: "prefill", MeanMs: 100}, {Phase: "decode", MeanMs: 400}},
 		OutputTokens: new(int64(40)), TokensPerSecond: new(20.0), ServerTokens: new(40.0), ServerTokensPerSecond: new(20.0),
@@ -73,7 +74,7 @@ func TestSweepConclusions(t *testing.T) {
 			}
 			levels = append(levels, level)
 		}
-		knee, slo := sweepOf(levels).conclusion(), sloOf(levels, 500*time.Millisecond).conclusion(levels)
+		knee, slo := sweepOf(levels).conclusion(levels), sloOf(levels, 500*time.Millisecond).conclusion(levels)
 		if !strings.Contains(knee, c.knee) || !strings.Contains(slo, c.slo) {
 			t.Errorf("%v:\n%s\n%s", c, knee, slo)
 		}

@@ -8,7 +8,7 @@ import (
 // kneeShare is how near its best the throughput must be to count as no longer growing.
 const kneeShare = 0.9
 
-// Sweep is where throughput stops growing.
+// Sweep is where throughput stops growing, among the levels at which no request failed.
 type Sweep struct {
 	// Knee is the lightest load that reaches kneeShare of the best throughput. It is nil if only the
 	// heaviest does, since a heavier one might give more still.
@@ -23,9 +23,9 @@ type SLO struct {
 	Most   *Load   `json:"most,omitempty"` // nil if none did
 }
 
-// sweepOf needs the throughput of two levels at least.
+// sweepOf needs the throughput of two such levels at least.
 func sweepOf(levels []Level) *Sweep {
-	levels = slices.DeleteFunc(slices.Clone(levels), func(l Level) bool { return l.TokensPerSecond == nil })
+	levels = slices.DeleteFunc(slices.Clone(levels), func(l Level) bool { return !inSweep(l) })
 	if len(levels) < 2 {
 		return nil
 	}
@@ -41,6 +41,8 @@ func sweepOf(levels []Level) *Sweep {
 	}
 	return &sweep
 }
+
+func inSweep(level Level) bool { return level.TokensPerSecond != nil && level.Failed == 0 }
 
 func sloOf(levels []Level, target time.Duration) *SLO {
 	if target == 0 {

@@ -130,6 +130,9 @@ func (r *Result) phaseTable() table {
 			}
 		}
 		t.Rows = append(t.Rows, row)
+		if hasFailures(l) {
+			t.note("%s: %s, and are left out.", l.Load, l.failedShare())
+		}
 	}
 	if slices.Contains(phases, PhaseLate) {
 		t.note("Late is from when a request was due until it was sent. TTFT and reply time include it.")
@@ -214,5 +217,8 @@ func (c *Comparison) table() table {
 		t.Rows = append(t.Rows, []string{change.String(), label, value(change.Before), value(change.After), percent, limits, string(change.Verdict)})
 	}
 	t.note("Worse and better mean that the whole range lies beyond the tolerance of %s%%.", showNumber(c.Tolerance))
+	if slices.ContainsFunc(c.Changes, func(change Change) bool { return change.Verdict == NotComparable }) {
+		t.note("Not comparable: the share of failures moved the other way, and the figures leave failed requests out.")
+	}
 	return t
 }

@@ -26,7 +26,7 @@ func (r *Result) WriteText(w io.Writer) error {
 			fmt.Fprintf(out, "  %s\n", note)
 		}
 	}
-	if conclusions := r.conclusions(); len(conclusions) > 0 {
+	if conclusions := slices.Concat(r.failureWarnings(), r.conclusions()); len(conclusions) > 0 {
 		fmt.Fprintln(out)
 		for _, conclusion := range conclusions {
 			fmt.Fprintln(out, human.Plain(conclusion))
@@ -63,7 +63,7 @@ func (r *Result) conclusions() []string {
 		said = append(said, "Interrupted: these figures cover only the requests that had finished.")
 	}
 	if r.Sweep != nil {
-		said = append(said, r.Sweep.conclusion())
+		said = append(said, r.Sweep.conclusion(r.Levels))
 		if len(r.Levels[0].Rounds) == 1 {
 			said = append(said, "That rests on one round: if the machine has other work, confirm it with --rounds 3.")
 		}
@@ -80,12 +80,22 @@ func (r *Result) conclusions() []string {
 	return said
 }
 
-func (s *Sweep) conclusion() string {
-	if s.Knee == nil {
-		return fmt.Sprintf("Throughput is still growing at the heaviest load (%s tokens/s): sweep further to find the knee.", showNumber(s.BestTokensPerSecond))
+func (s *Sweep) conclusion(levels []Level) string {
+	best := showNumber(s.BestTokensPerSecond)
+	var text string
+	switch {
+	case s.Knee != nil:
+		text = fmt.Sprintf("Throughput stops growing at %s: %s tokens/s, against a best of %s.",
+			s.Knee, showNumber(s.KneeTokensPerSecond), best)
+	case levels[len(levels)-1].Failed > 0:
+		return fmt.Sprintf("Throughput grows, to %s tokens/s, until requests begin to fail.", best)
+	default:
+		text = fmt.Sprintf("Throughput is still growing at the heaviest load (%s tokens/s): sweep further to find the knee.", best)
 	}
-	return fmt.Sprintf("Throughput stops growing at %s: %s tokens/s, against a best of %s.",
-		s.Knee, showNumber(s.KneeTokensPerSecond), showNumber(s.BestTokensPerSecond))
+	if slices.ContainsFunc(levels, hasFailures) {
+		text += " Levels with failures are left out."
+	}
+	return text
 }
 
 func (s *SLO) conclusion(levels []Level) string {
@@ -121,6 +131,9 @@ func (c *Comparison) conclusion() string {
 	}
 	if count[Unclear] > 0 {
 		text += fmt.Sprintf(" %s moved, but noise could explain it.", human.Count(count[Unclear], "figure"))
+	}
+	if count[NotComparable] > 0 {
+		text += fmt.Sprintf(" %s cannot be compared, since fewer requests failed.", human.Count(count[NotComparable], "figure"))
 	}
 	if hidden > 2*c.Tolerance {
 		text += fmt.Sprintf(" Replies could be up to %.0f%% slower; more --rounds in both runs would narrow that.", hidden)
