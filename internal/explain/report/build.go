@@ -24,21 +24,33 @@ var (
 // Build reports on a range of the history. Take unfinished from the Store's Unfinished.
 func Build(ctx context.Context, store *history.Store, within history.Range, unfinished []proxy.Record) (*Report, error) {
 	b := newBuilder(within)
-	err := store.Read(ctx, unfinished, func(view *history.View) (err error) {
-		if err := view.Digests(b.interval, b.add); err != nil {
-			return err
-		}
-		b.queues.finishLines()
-		if err := view.Samples(b.interval, b.addSample); err != nil {
-			return err
-		}
-		b.losses, err = view.Losses(b.interval)
-		return err
-	})
-	if err != nil {
+	if err := store.Read(ctx, unfinished, b.read); err != nil {
 		return nil, err
 	}
 	return b.finish(), nil
+}
+
+// read goes through the scrapes twice: the requests are held against what they showed, and then
+// they are held against the requests' episodes.
+func (b *builder) read(view *history.View) (err error) {
+	if err := view.Samples(b.interval, b.gauges.add); err != nil {
+		return err
+	}
+	b.gauges.finish()
+	if err := view.Digests(b.interval, b.add); err != nil {
+		return err
+	}
+	b.evidence.stalls.finish()
+	b.Queue.Count = b.queues.finish()
+	if err := view.Samples(b.interval, b.queues.addSample); err != nil {
+		return err
+	}
+	b.losses, err = view.Losses(b.interval)
+	if err != nil {
+		return err
+	}
+	b.Uncovered, err = view.Uncovered(b.Range)
+	return err
 }
 
 // builder takes in a range's requests in one pass.
@@ -51,6 +63,9 @@ type builder struct {
 	phases                     [len(waitingPhases)]total
 	decode                     total
 	estimated                  int // requests whose queue time is an estimate
+	queueError                 total
+	uncounted                  int // replies without token counts from the server
+	gauges                     *gauges
 	loads                      [len(loadBands)]band
 	slotMs                     float64
 	keys, users, models        usageTable
@@ -79,26 +94,29 @@ type band struct {
 func newBuilder(within history.Range) *builder {
 	return &builder{
 		Report:   Report{Range: within, Outcomes: map[proxy.Outcome]int{}},
-		interval: within.Interval(), queues: newQueues(within.Interval()), evidence: newEvidence(),
+		interval: within.Interval(), queues: newQueues(within.Interval()), gauges: newGauges(),
 		keys: newUsageTable(), users: newUsageTable(), models: newUsageTable(),
 	}
 }
 
 func (b *builder) add(d *history.Digest) {
 	b.queues.add(d)
-	switch {
-	case d.Arrival < b.interval.Start && d.Outcome != "":
-	case d.Outcome == proxy.OutcomeRejected:
+	inRange := belongsTo(b.interval, d)
+	if d.Outcome == proxy.OutcomeRejected && inRange {
 		b.Outcomes[d.Outcome]++
 		b.evidence.addRefusal(d)
-		if d.Key != "" {
-			b.keys.of(d.Key).add(d, 0)
-		}
-	case d.Is(history.Inference):
+		b.addUsage(d)
+	}
+	if d.Outcome == proxy.OutcomeRejected || !d.Is(history.Inference) {
+		return
+	}
+	server := entry(b.gauges.instances, d.Instance)
+	b.evidence.addOverlapping(d, server, inRange)
+	if inRange {
 		b.addOutcome(d)
 		b.addTimes(d)
 		b.addUsage(d)
-		b.evidence.add(d)
+		b.evidence.add(d, server)
 	}
 }
 
@@ -131,6 +149,10 @@ func (b *builder) addTimes(d *history.Digest) {
 	b.decode.add(d.Decode)
 	if d.Is(history.QueueEstimated) {
 		b.estimated++
+		b.queueError.add(d.QueueError)
+	}
+	if d.Is(history.TokensCounted) && d.Outcome == proxy.OutcomeOK {
+		b.uncounted++
 	}
 	if d.Is(history.Abandoned) {
 		b.abandoned.add(d.E2E)
@@ -150,15 +172,12 @@ func (b *builder) addUsage(d *history.Digest) {
 	slotMs := ms(d.InSlot().Length())
 	b.slotMs += slotMs
 	b.keys.of(d.Key).add(d, slotMs)
-	b.models.of(d.Model).add(d, slotMs)
-	if d.User != "" {
-		b.users.of(d.User).add(d, slotMs)
+	b.users.of(d.User).add(d, slotMs)
+	model := b.models.of(history.ModelKey(d.Model))
+	if model.Requests+model.Refused == 0 || d.Outcome == proxy.OutcomeOK {
+		model.Name = d.Model // of its spellings, the latest that the server took
 	}
-}
-
-func (b *builder) addSample(s *history.Sample) {
-	b.queues.addSample(s)
-	b.evidence.addSample(s)
+	model.add(d, slotMs)
 }
 
 func (b *builder) phaseMs(phase proxy.Phase) float64 {
@@ -176,14 +195,19 @@ func (b *builder) finish() *Report {
 	if b.ok > 0 {
 		b.Outcomes[proxy.OutcomeOK] = b.ok
 	}
-	b.Instances = append([]string{}, slices.Sorted(maps.Keys(b.queues.lines))...)
-	b.TTFT, b.E2E, b.TPOT, b.Abandoned = b.ttft.percentiles(), b.e2e.percentiles(), b.tpot.percentiles(), b.abandoned.percentiles()
+	b.Instances = append([]string{}, slices.Sorted(maps.Keys(b.queues.instances))...)
+	b.TTFT, b.E2E = b.ttft.percentiles(), b.e2e.percentiles()
+	b.TPOT, b.Abandoned = b.tpot.percentiles(), b.abandoned.percentiles()
 	b.Keys, b.Users, b.Models = b.keys.rows(b.slotMs), b.users.rows(b.slotMs), b.models.rows(b.slotMs)
 	b.Phases, b.ByLoad = b.phaseShares(), b.loadRows()
 	if b.decode.count > 0 {
 		b.DecodeMs = new(rounded(b.decode.ms))
 	}
-	b.queues.fill(&b.Queue)
+	b.Queue.Episodes = b.queues.episodes()
+	if b.gauges.scrapes > 0 {
+		scraped, unseen, _ := b.queues.scrapedEpisodes(true)
+		b.Queue.Seen, b.Queue.Unseen, b.Queue.ScrapedPeak = scraped-unseen, &unseen, &b.gauges.peakWaiting
+	}
 	b.TooLittleData = b.Requests < minRequests
 	b.Findings, b.Notes = b.findings(), b.notes()
 	return new(b.Report)

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"waitscope/internal/store/history"
+	"waitscope/proxy"
 )
 
 const (
@@ -13,40 +14,53 @@ const (
 	maxHolders  = 5
 )
 
-// scrapedInterval is an episode's time, and what the scrapes inside it saw.
-type scrapedInterval struct {
-	history.Interval
-	scrapes int32
-	seen    bool
+// queues gathers the episodes of every gate and server.
+type queues struct {
+	within    history.Interval
+	instances map[string]*instanceQueues
+	latest    *instanceQueues // nearly always the one wanted next
+	worst     []listedEpisode // most waiting first
+	waitedMs  float64         // inside the range
+	keys      map[string]*keyQueueing
+	floods    map[string]*flood
+
+	// Of the requests that belong to the range:
+	waits    waits // at the gate and in the server together
+	longest  example
+	inferred int // those without a queue figure whose wait the order of arrival shows
+
+	scrapesExplained int // those that showed a queue during an episode in a server
+}
+
+// instanceQueues are one proxy's. A wait at its gate is for a slot of any of its servers.
+type instanceQueues struct {
+	name    string
+	gate    *queue
+	servers history.Servers[serverQueue]
+	scraped bool // its gauge of waiting requests was read at least once
+}
+
+type serverQueue struct {
+	*queue
+	// The latest end of a known wait, and that request's model.
+	queuedUntil int64
+	queuedModel string
 }
 
 type listedEpisode struct {
 	Episode
-	line  *line
-	index int // in its intervals
-}
-
-// queues gathers the episodes of every instance.
-type queues struct {
-	interval history.Interval
-	lines    map[string]*line
-	latest   *line           // nearly always the one wanted next
-	worst    []listedEpisode // most waiting first
-	waitedMs float64
-	keys     map[string]*keyQueueing
-	floods   map[string]*flood
-
-	samples, samplesWaiting int // scrapes that had the gauge, and that showed a queue
-	scrapedPeak             float64
+	queue *queue
+	index int // in its past episodes
 }
 
 // keyQueueing is a key's part in every episode.
 type keyQueueing struct {
 	tally
 	longest example
+	untimed int // its requests that may have queued, and are in no episode
 }
 
-// flood is the episodes in which one key's backlog kept lighter users waiting in the server.
+// flood is the episodes in which one key's backlog kept lighter users waiting in a server.
 type flood struct {
 	own      tally
 	othersMs float64 // all that the other keys waited
@@ -55,24 +69,91 @@ type flood struct {
 	worst    history.Interval
 }
 
-func newQueues(interval history.Interval) *queues {
-	return &queues{interval: interval, lines: map[string]*line{}, keys: map[string]*keyQueueing{}, floods: map[string]*flood{}}
+func newQueues(within history.Interval) *queues {
+	return &queues{
+		within: within, instances: map[string]*instanceQueues{},
+		keys: map[string]*keyQueueing{}, floods: map[string]*flood{},
+	}
+}
+
+func (q *queues) instance(name string) *instanceQueues {
+	if q.latest != nil && q.latest.name == name {
+		return q.latest
+	}
+	if q.instances[name] == nil {
+		gate := newQueue(name, q.within, q.endEpisode)
+		gate.isGate = true
+		q.instances[name] = &instanceQueues{name: name, gate: gate}
+	}
+	q.latest = q.instances[name]
+	return q.latest
+}
+
+func (in *instanceQueues) all() []*queue {
+	all := []*queue{in.gate}
+	for _, server := range in.servers.All {
+		all = append(all, server.Value.queue)
+	}
+	return all
+}
+
+// place returns a request's wait in the server and its time in a slot. One that has no queue figure
+// was in the queue throughout if an earlier one for the same model was still there when it left.
+func (s *serverQueue) place(d *history.Digest) (waiting, inSlot history.Interval, inferred bool) {
+	waiting = d.InQueue()
+	if waiting.End > s.queuedUntil {
+		s.queuedUntil, s.queuedModel = waiting.End, d.Model
+	}
+	if d.Queue == history.Unknown && d.Gate == history.Unknown && d.End() <= s.queuedUntil &&
+		history.ModelKey(d.Model) == history.ModelKey(s.queuedModel) {
+		if maybe := d.MaybeInQueue(); maybe.End == d.End() && d.Outcome != proxy.OutcomeOK {
+			return maybe, history.Interval{}, true
+		}
+	}
+	return waiting, d.InSlot(), false
 }
 
 func (q *queues) add(d *history.Digest) {
-	if d.Is(history.Inference) {
-		q.line(d.Instance).add(d)
+	if !d.Is(history.Inference) {
+		return
 	}
-}
-
-func (q *queues) line(instance string) *line {
-	if q.latest == nil || q.latest.instance != instance {
-		if q.latest = q.lines[instance]; q.latest == nil {
-			q.latest = newLine(instance, q)
-			q.lines[instance] = q.latest
+	instance := q.instance(d.Instance)
+	server, isNew := instance.servers.Of(d)
+	if isNew {
+		server.Value.queue = newQueue(d.Instance, q.within, q.endEpisode)
+	}
+	server.Value.upstream = server.Name
+	atGate := d.AtGate()
+	inServer, inSlot, inferred := server.Value.place(d)
+	unserved := inSlot.End == 0
+	waited := requestWait{
+		ms: float32(ms(inServer.Length())), inRange: belongsTo(q.within, d),
+		estimated: inServer.End != 0 && (inferred || d.Is(history.QueueEstimated)),
+		ongoing:   unserved && d.Outcome == "", gaveUp: d.Is(history.Abandoned),
+	}
+	server.Value.add(d, inServer, inSlot, waited)
+	if d.Gate != history.Unknown {
+		instance.gate.add(d, atGate, inSlot, requestWait{
+			ms: float32(ms(atGate.Length())), inRange: waited.inRange, ongoing: waited.ongoing && d.Queue == history.Unknown,
+		})
+	}
+	if length := atGate.Length() + inServer.Length(); length > 0 {
+		waited.ms = float32(ms(length))
+		if max(atGate.End, inServer.End) > q.within.Start {
+			entry(q.keys, d.Key).longest.offer(d, length)
+		}
+		if waited.inRange {
+			q.waits.add(waited)
+			q.longest.offer(d, length)
 		}
 	}
-	return q.latest
+	switch {
+	case !waited.inRange || !d.QueueUnknown() || failed(d):
+	case inferred:
+		q.inferred++
+	default:
+		entry(q.keys, d.Key).untimed++
+	}
 }
 
 func entry[V any](m map[string]*V, name string) *V {
@@ -84,137 +165,116 @@ func entry[V any](m map[string]*V, name string) *V {
 	return v
 }
 
-func (q *queues) closed(l *line) {
-	q.waitedMs += l.episode.WaitedMs
-	for _, p := range l.active {
-		p.overall.add(p.tally)
+func (q *queues) endEpisode(ended *queue) {
+	q.waitedMs += ended.episode.WaitedMs
+	for _, k := range ended.active {
+		entry(q.keys, k.key).add(&k.tally)
 	}
-	q.noteFlood(l)
-	if len(q.worst) == maxEpisodes && l.episode.WaitedMs <= q.worst[maxEpisodes-1].WaitedMs {
+	if !ended.isGate {
+		q.noteFlood(ended)
+	}
+	if len(q.worst) == maxEpisodes && ended.episode.WaitedMs <= q.worst[maxEpisodes-1].WaitedMs {
 		return
 	}
-	q.worst = append(q.worst, listedEpisode{Episode: l.describe(), line: l, index: len(l.intervals)})
+	q.worst = append(q.worst, listedEpisode{Episode: ended.describe(), queue: ended, index: len(ended.past)})
 	slices.SortStableFunc(q.worst, func(a, b listedEpisode) int { return cmp.Compare(b.WaitedMs, a.WaitedMs) })
 	q.worst = q.worst[:min(len(q.worst), maxEpisodes)]
 }
 
 // noteFlood looks for a key that queued behind itself, and that others queued behind while asking
 // for less than half as much. Keys that ask alike starve nobody, and a gate would not help them.
-func (q *queues) noteFlood(l *line) {
-	e := &l.episode
-	top := slices.MaxFunc(l.active, func(a, b *party) int { return cmp.Compare(a.waited, b.waited) })
-	othersMs := e.WaitedMs - top.waited
-	if e.GateMs > e.WaitedMs/2 || top.causedItself < top.waited/3 || top.caused-top.causedItself < othersMs/3 {
+func (q *queues) noteFlood(ended *queue) {
+	top := slices.MaxFunc(ended.active, func(a, b *keyState) int { return cmp.Compare(a.waited, b.waited) })
+	othersMs := ended.episode.WaitedMs - top.waited
+	if top.causedItself < top.waited/3 || top.caused-top.causedItself < othersMs/3 {
 		return
 	}
 	var f *flood
 	var victimsMs float64
-	for _, p := range l.active {
-		if p.waited == 0 || p.waited > top.waited/2 {
+	for _, k := range ended.active {
+		if k.waited == 0 || k.waited > top.waited/2 {
 			continue
 		}
-		if f = entry(q.floods, top.key); f.victims == nil {
+		f = entry(q.floods, top.key)
+		if f.victims == nil {
 			f.victims = map[string]*tally{}
 		}
-		entry(f.victims, p.key).add(p.tally)
-		victimsMs += p.waited
+		entry(f.victims, k.key).add(&k.tally)
+		victimsMs += k.waited
 	}
 	if f == nil {
 		return
 	}
-	f.own.add(top.tally)
+	f.own.add(&top.tally)
 	f.othersMs += othersMs
 	if victimsMs > f.worstMs {
-		f.worstMs, f.worst = victimsMs, l.interval
+		f.worstMs, f.worst = victimsMs, ended.interval
 	}
 }
 
-func (l *line) describe() Episode {
-	e := l.episode
-	e.Instance, e.Start, e.LengthMs = l.instance, l.interval.Range().From, rounded(ms(l.interval.Length()))
-	e.WaitedMs, e.GateMs, e.Holders = rounded(e.WaitedMs), rounded(e.GateMs), []history.KeyTime{}
-	for _, p := range l.active {
-		if p.held > 0 {
-			e.Holders = append(e.Holders, history.KeyTime{Key: p.key, Requests: p.holds, HeldMs: rounded(p.held)})
+// finish ends the open episodes, and returns how many there were in all.
+func (q *queues) finish() (episodes int) {
+	for _, name := range slices.Sorted(maps.Keys(q.instances)) {
+		for _, one := range q.instances[name].all() {
+			one.finish()
+			episodes += len(one.past)
 		}
 	}
-	history.RankKeys(e.Holders)
-	e.Holders = e.Holders[:min(len(e.Holders), maxHolders)]
-	return e
+	return episodes
 }
 
-func (q *queues) finishLines() {
-	for _, instance := range slices.Sorted(maps.Keys(q.lines)) {
-		q.lines[instance].finish()
-	}
-}
-
-// addSample takes a scrape, once the lines are finished.
+// addSample takes a scrape, once the queues are finished.
 func (q *queues) addSample(s *history.Sample) {
 	if s.Waiting == history.Unknown {
 		return
 	}
-	q.samples++
-	if s.Waiting > 0 {
-		q.samplesWaiting++
-		q.scrapedPeak = max(q.scrapedPeak, s.Waiting)
+	instance := q.instance(s.Instance)
+	instance.scraped = true
+	instance.gate.addScrape(s)
+	inEpisode := false
+	for _, server := range instance.servers.All {
+		inEpisode = server.Value.addScrape(s) || inEpisode
 	}
-	l := q.line(s.Instance)
-	l.scraped = true
-	if i := l.intervalAt(s.Time); i < len(l.intervals) && l.intervals[i].Contains(s.Time) {
-		l.intervals[i].scrapes++
-		l.intervals[i].seen = l.intervals[i].seen || s.Waiting > 0
+	if inEpisode && s.Waiting > 0 {
+		q.scrapesExplained++
 	}
-}
-
-// intervalAt returns the first episode that ends after the moment. Scrapes come in order, so it is near the last.
-func (l *line) intervalAt(at int64) int {
-	for l.nextInterval > 0 && l.intervals[l.nextInterval-1].End > at {
-		l.nextInterval--
-	}
-	for l.nextInterval < len(l.intervals) && l.intervals[l.nextInterval].End <= at {
-		l.nextInterval++
-	}
-	return l.nextInterval
 }
 
 // scrapedEpisodes counts the episodes of instances whose gauge was read, and those that it missed.
-func (q *queues) scrapedEpisodes() (all, unseen int, longestUnseen history.Interval) {
-	for _, l := range q.lines {
-		if !l.scraped {
-			continue
-		}
-		all += len(l.intervals)
-		for _, interval := range l.intervals {
-			if interval.seen {
+func (q *queues) scrapedEpisodes(withGates bool) (all, unseen int, longestUnseen history.Interval) {
+	for _, instance := range q.instances {
+		for _, one := range instance.all() {
+			if !instance.scraped || one.isGate && !withGates {
 				continue
 			}
-			unseen++
-			if interval.Length() > longestUnseen.Length() {
-				longestUnseen = interval.Interval
+			all += len(one.past)
+			for _, episode := range one.past {
+				if episode.seen {
+					continue
+				}
+				unseen++
+				if episode.Length() > longestUnseen.Length() {
+					longestUnseen = episode.Interval
+				}
 			}
 		}
 	}
 	return all, unseen, longestUnseen
 }
 
-func (q *queues) fill(queue *Queue) {
-	for _, l := range q.lines {
-		queue.Count += len(l.intervals)
-	}
-	if q.samples > 0 {
-		scraped, unseen, _ := q.scrapedEpisodes()
-		queue.Seen, queue.Unseen, queue.ScrapedPeak = scraped-unseen, &unseen, &q.scrapedPeak
-	}
-	queue.Episodes = []Episode{}
+// episodes returns those with the most waiting, oldest first.
+func (q *queues) episodes() []Episode {
+	episodes := []Episode{}
 	for _, listed := range q.worst {
-		interval := listed.line.intervals[listed.index]
-		if listed.Scrapes = int(interval.scrapes); listed.line.scraped {
-			listed.SeenByScrape = &interval.seen
+		past := listed.queue.past[listed.index]
+		listed.Scrapes = int(past.scrapes)
+		if q.instances[listed.Instance].scraped {
+			listed.SeenByScrape = &past.seen
 		}
-		queue.Episodes = append(queue.Episodes, listed.Episode)
+		episodes = append(episodes, listed.Episode)
 	}
-	slices.SortStableFunc(queue.Episodes, func(a, b Episode) int { return a.Start.Compare(b.Start) })
+	slices.SortStableFunc(episodes, func(a, b Episode) int { return a.Start.Compare(b.Start) })
+	return episodes
 }
 
 // worstRange returns the time of the episode with the most waiting, in which the key held the
@@ -225,5 +285,5 @@ func (q *queues) worstRange(key string) history.Range {
 	}
 	i := slices.IndexFunc(q.worst, func(e listedEpisode) bool { return len(e.Holders) > 0 && e.Holders[0].Key == key })
 	listed := q.worst[max(0, i)]
-	return listed.line.intervals[listed.index].Range()
+	return listed.queue.past[listed.index].Range()
 }

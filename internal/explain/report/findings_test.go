@@ -2,7 +2,10 @@ package report
 
 import (
 	"fmt"
+	"os"
+	"regexp"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -60,16 +63,38 @@ func bursts(scrapeAt float64) (w workload) {
 	return w
 }
 
+type findingCase struct {
+	kind, key, says string
+	causes          workload
+	others          []workload // that do not cause it, besides calm
+}
+
+// A workload's report fails on a finding without advice, so with a case for every kind, each has some.
+func everyKindIsTestedAndDocumented(t *testing.T, cases []findingCase) {
+	source, err := os.ReadFile("findings.go")
+	check(t, err)
+	manual, err := os.ReadFile("../../../docs/history.md")
+	check(t, err)
+	kinds := regexp.MustCompile(`Kind\w+ += "(\w+)"`).FindAllStringSubmatch(string(source), -1)
+	if len(kinds) == 0 {
+		t.Fatal("no kinds were found")
+	}
+	for _, kind := range kinds {
+		if !slices.ContainsFunc(cases, func(c findingCase) bool { return c.kind == kind[1] }) {
+			t.Errorf("no case for %s", kind[1])
+		}
+		if !strings.Contains(string(manual), "`"+kind[1]+"`") {
+			t.Errorf("the manual lacks %s", kind[1])
+		}
+	}
+}
+
 func TestFindings(t *testing.T) {
 	oneKey := func() workload { return closedLoop("a", 1, 40, clients("ann", 4)...) }
 	equals := func(each int) workload {
 		return closedLoop("a", 1, 80, clients("ann", each, clients("bob", each)...)...)
 	}
-	for _, c := range []struct {
-		kind, key, says string
-		causes          workload
-		others          []workload // besides calm
-	}{
+	cases := append([]findingCase{
 		{KindBehindOneKey, "flood", `Most waiting was queueing behind key "flood": 89 requests queued`, flooded(), []workload{oneKey(), equals(4), equals(1)}},
 		{KindBehindOneKey, "flood", `behind key "flood"`, flooded().every(1, moveToGate), nil},
 		{KindQueueing, "", "queueing for a slot: 39 requests", oneKey(), []workload{flooded(), closedLoop("a", 4, 40, clients("ann", 4)...)}},
@@ -98,7 +123,7 @@ func TestFindings(t *testing.T) {
 			KindRetractions, "", "4 times it put a running request back", calm().every(10, func(r *proxy.Record) { r.Retractions = new(int64(2)) }),
 			[]workload{calm().every(1, func(r *proxy.Record) { r.Retractions = new(int64(0)) })},
 		},
-		{KindRetractions, "", "7 times it put a running request back in its queue. Scrapes saw the cache up to 98%", calm().withCounter(50, 50, 57), []workload{calm().withCounter(50, 50, 50)}},
+		{KindRetractions, "alice", "7 times it put a running request back in its queue. Scrapes saw the cache up to 98%", calm().withCounter(50, 50, 57), []workload{calm().withCounter(50, 50, 50)}},
 		{
 			KindReloads, "", `Model "tiny" was loaded 10 times`, calm().every(2, loading),
 			[]workload{
@@ -117,7 +142,9 @@ func TestFindings(t *testing.T) {
 			[]workload{calm().every(1, func(r *proxy.Record) { r.ClientStallMs, r.E2EMs = new(1500.0), 50000 })},
 		},
 		{KindUnseen, "", "missed 6 of 6 queue episodes", bursts(1), []workload{bursts(0.2), {records: bursts(1).records}}},
-	} {
+	}, slices.Concat(serverCases(), cacheCases(), batchCases())...)
+	everyKindIsTestedAndDocumented(t, cases)
+	for _, c := range cases {
 		t.Run(c.kind, func(t *testing.T) {
 			find := func(r *Report) int {
 				return slices.IndexFunc(r.Findings, func(f Finding) bool { return f.Kind == c.kind })
@@ -127,7 +154,7 @@ func TestFindings(t *testing.T) {
 				t.Fatalf("not found in: %s", text(t, r))
 			}
 			f := r.Findings[find(r)]
-			mentions(t, f.Text+f.Advice, c.says)
+			mentions(t, f.Text+" "+f.Advice, c.says)
 			same(t, "key", f.Key, c.key)
 			if len(f.Figures) == 0 {
 				t.Error("no figures")

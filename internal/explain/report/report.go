@@ -16,6 +16,8 @@ type Report struct {
 	Unfinished int                   `json:"unfinished"`
 	Outcomes   map[proxy.Outcome]int `json:"outcomes"`
 	Instances  []string              `json:"instances"`
+	// Uncovered is the parts of the range of which the history knows nothing, in order.
+	Uncovered []history.Range `json:"uncovered"`
 
 	TTFT      *Percentiles `json:"ttft,omitempty"`
 	E2E       *Percentiles `json:"e2e,omitempty"`       // of requests that ended well
@@ -27,6 +29,7 @@ type Report struct {
 	DecodeMs *float64  `json:"decode_ms,omitempty"`
 	ByLoad   []LoadRow `json:"ttft_by_load"` // by other requests in flight at arrival
 
+	// Each of these adds up to Requests, and to the refusals in Outcomes.
 	Keys   []Usage `json:"keys"` // most requests first
 	Users  []Usage `json:"users"`
 	Models []Usage `json:"models"`
@@ -93,15 +96,16 @@ type Queue struct {
 	ScrapedPeak *float64 `json:"scraped_peak,omitempty"`
 }
 
-// Episode is a spell during which some request was waiting in one instance's queue.
+// Episode is a spell during which some request was waiting at one instance's gate, or in one server.
 type Episode struct {
 	Instance  string            `json:"instance,omitempty"`
+	Upstream  string            `json:"upstream,omitempty"` // empty at the gate
 	Start     time.Time         `json:"start"`
 	LengthMs  float64           `json:"length_ms"`
 	Peak      int               `json:"peak"`     // most waiting at once
 	Requests  int               `json:"requests"` // that waited
 	WaitedMs  float64           `json:"waited_ms"`
-	GateMs    float64           `json:"gate_ms"` // the part of WaitedMs spent at the gate, where no scrape looks
+	GateMs    float64           `json:"gate_ms"` // all of WaitedMs at the gate, where no scrape looks; else 0
 	Estimated bool              `json:"estimated,omitempty"`
 	Ongoing   bool              `json:"ongoing,omitempty"`
 	Holders   []history.KeyTime `json:"holders"` // the five keys that held the slots most
@@ -114,8 +118,8 @@ type Episode struct {
 // Finding is a conclusion in plain words, with what it rests on.
 type Finding struct {
 	Kind    string             `json:"kind"`
-	Text    string             `json:"text"` // holds key and model names, so show it as text
-	Advice  string             `json:"advice,omitempty"`
+	Text    string             `json:"text"`             // holds key and model names, so show it as text
+	Advice  string             `json:"advice,omitempty"` // something to do
 	Figures map[string]float64 `json:"figures"`
 	// Where to look, as far as it applies.
 	Key       string        `json:"key,omitempty"`

@@ -66,6 +66,11 @@ func (w workload) report(tb testing.TB) *Report {
 	check(tb, err)
 	_, err = json.Marshal(built) // no NaN
 	check(tb, err)
+	for _, f := range built.Findings {
+		if f.Advice == "" {
+			tb.Errorf("%s ends in nothing to do: %s", f.Kind, f.Text)
+		}
+	}
 	return built
 }
 
@@ -153,7 +158,7 @@ func TestFigures(t *testing.T) {
 		Name: "ann", Requests: 2, InputTokens: new(int64(80)), OutputTokens: new(int64(200)), SlotMs: 3000, SlotShare: 0.75,
 		TTFT: &Percentiles{Count: 2, P50: 207, P90: 1600, P95: 1600, P99: 1600, Max: 1600},
 	})
-	same(t, "users and models", []string{r.Users[0].Name, r.Models[0].Name}, []string{"bo", "tiny"})
+	same(t, "users and models", []string{r.Users[0].Name, r.Users[1].Name, r.Models[0].Name}, []string{"", "bo", "tiny"})
 	same(t, "queue", r.Queue, Queue{Known: 3, Count: 1, Seen: 1, Unseen: new(0), ScrapedPeak: new(2.0), Episodes: []Episode{{
 		Instance: "a", Start: after(0.5), LengthMs: 2500, Peak: 2, Requests: 2, WaitedMs: 3500,
 		Holders: []history.KeyTime{{Key: "ann", Requests: 2, HeldMs: 2500, Share: 1}}, Scrapes: 1, SeenByScrape: new(true),
@@ -288,7 +293,7 @@ func TestBlameMatchesAPlainCount(t *testing.T) {
 			q.add(&d)
 			digests = append(digests, d)
 		}
-		q.finishLines()
+		q.finish()
 		for _, key := range []string{"a", "b", "c"} {
 			got, want := entry(q.keys, key), countPlainly(digests, key, step)
 			if math.Abs(got.waited-want.waited)+math.Abs(got.held-want.held)+math.Abs(got.caused-want.caused)+math.Abs(got.causedItself-want.causedItself) > 1e-6 {
@@ -311,7 +316,7 @@ func countPlainly(digests []history.Digest, key string, step time.Duration) (sum
 		}
 		sum.waited += ownWaiting * ms(step)
 		if waiting > 0 && holding > 0 {
-			sum.add(tally{held: ownHolding * ms(step), caused: waiting * ownHolding / holding * ms(step), causedItself: ownWaiting * ownHolding / holding * ms(step)})
+			sum.add(&tally{held: ownHolding * ms(step), caused: waiting * ownHolding / holding * ms(step), causedItself: ownWaiting * ownHolding / holding * ms(step)})
 		}
 	}
 	return sum

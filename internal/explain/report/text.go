@@ -20,9 +20,13 @@ func (r *Report) WriteText(w io.Writer) error {
 		r.writeTimes(p)
 		r.writePhases(p)
 		r.writeLoads(p)
+	}
+	if len(r.Keys) > 0 {
 		writeUsage(p, "key", r.Keys)
 		writeUsage(p, "user", r.Users)
 		writeUsage(p, "model", r.Models)
+	}
+	if r.Requests > 0 || r.Queue.Count > 0 {
 		r.writeQueue(p)
 	}
 	if len(r.Notes) > 0 {
@@ -111,22 +115,20 @@ func (r *Report) writeLoads(p *page) {
 }
 
 func writeUsage(p *page, kind string, rows []Usage) {
-	if len(rows) == 0 {
-		return
-	}
 	p.heading("Usage by %s", kind)
-	p.row(strings.ToUpper(kind), "REQUESTS", "FAILED", "ABANDONED", "TOKENS IN", "TOKENS OUT", "SLOT TIME", "TTFT P50", "TTFT P95")
+	p.row(strings.ToUpper(kind), "REQUESTS", "FAILED", "ABANDONED", "REFUSED", "TOKENS IN", "TOKENS OUT", "SLOT TIME",
+		"TTFT P50", "TTFT P95")
 	for _, u := range rows {
-		label, requests := name(u.Name), number(u.Requests)
+		label := name(cmp.Or(u.Name, "(no "+kind+")"))
 		if u.Rest {
 			label = "(the rest)"
 		}
-		if u.Refused > 0 {
-			requests += fmt.Sprintf(" (+%d refused)", u.Refused)
-		}
-		p.row(label, requests, number(u.Errors), number(u.Abandoned),
-			human.About(u.TokensPartial, optional(u.InputTokens, number)), human.About(u.TokensPartial, optional(u.OutputTokens, number)),
-			human.Percent(u.SlotShare), u.TTFT.cell(p50), u.TTFT.cell(p95))
+		tokens := func(count *int64) string { return human.About(u.TokensPartial, optional(count, number)) }
+		p.row(label, number(u.Requests), number(u.Errors), number(u.Abandoned), number(u.Refused),
+			tokens(u.InputTokens), tokens(u.OutputTokens), human.Percent(u.SlotShare), u.TTFT.cell(p50), u.TTFT.cell(p95))
+	}
+	if kind == "user" && len(rows) == 1 && rows[0].Name == "" {
+		p.paragraph("", "`waitscope serve --user-header NAME` tells apart the people behind a key.")
 	}
 }
 
@@ -152,20 +154,25 @@ func (r *Report) writeQueue(p *page) {
 		p.paragraph("", fmt.Sprintf("These are the %d with the most waiting.", len(q.Episodes)))
 	}
 	// A column that is empty throughout is left off.
-	instance := func(text string) string {
-		if len(r.Instances) < 2 {
-			return ""
-		}
-		return text
-	}
-	p.row("START", "LENGTH", "PEAK", "WAITED", "SEEN BY A SCRAPE", "SLOTS HELD BY", instance("INSTANCE"))
+	places := map[string]bool{}
 	for _, e := range q.Episodes {
-		length := human.About(e.Estimated, human.Duration(e.LengthMs))
-		if e.Ongoing {
-			length += " so far"
-		}
-		p.row(Moment(e.Start), length, number(e.Peak), number(e.Requests), e.seen(), holders(e.Holders), instance(name(e.Instance)))
+		places[e.place(len(r.Instances) > 1)] = true
 	}
+	showPlace := len(places) > 1 || len(r.Instances) > 1
+	p.row("START", "LENGTH", "PEAK", "WAITED", "SEEN BY A SCRAPE", "SLOTS HELD BY", only(showPlace, "WHERE"))
+	for _, e := range q.Episodes {
+		length := human.About(e.Estimated, human.Duration(e.LengthMs)) + only(e.Ongoing, " so far")
+		p.row(Moment(e.Start), length, number(e.Peak), number(e.Requests), e.seen(), holders(e.Holders),
+			only(showPlace, e.place(len(r.Instances) > 1)))
+	}
+}
+
+func (e *Episode) place(withInstance bool) string {
+	place := name(cmp.Or(e.Upstream, "server"))
+	if e.GateMs > 0 {
+		place = "gate"
+	}
+	return only(withInstance, name(e.Instance)+": ") + place
 }
 
 func (e *Episode) seen() string {
@@ -174,7 +181,7 @@ func (e *Episode) seen() string {
 		return human.Absent
 	case *e.SeenByScrape:
 		return "yes"
-	case e.GateMs > e.WaitedMs/2:
+	case e.GateMs > 0:
 		return "no, at the gate"
 	case e.Scrapes == 0:
 		return "no, between scrapes"

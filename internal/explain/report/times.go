@@ -93,13 +93,17 @@ func share[N int | int64 | float64](part, whole N) float64 {
 
 // example is the request with the most of something, for a finding to point at.
 type example struct {
-	id, key, model string
-	amount         time.Duration
-	interval       history.Interval
+	id, key  string
+	amount   time.Duration
+	interval history.Interval
 }
 
 func (e *example) offer(d *history.Digest, amount time.Duration) {
 	if amount > e.amount {
-		*e = example{id: d.ID, key: d.Key, model: d.Model, amount: amount, interval: history.Interval{Start: d.Arrival, End: d.End()}}
+		*e = exampleOf(d, amount)
 	}
+}
+
+func exampleOf(d *history.Digest, amount time.Duration) example {
+	return example{id: d.ID, key: d.Key, amount: amount, interval: history.Interval{Start: d.Arrival, End: d.End()}}
 }

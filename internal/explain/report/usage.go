@@ -19,12 +19,13 @@ const (
 
 type usage struct {
 	Usage
-	input, output int64 // history.Unknown until a request has a count
+	key           string // in its table, where several spellings of a name have one
+	input, output int64  // history.Unknown until a request has a count
 	ttft          times
 }
 
 func newUsage(name string) *usage {
-	return &usage{Usage: Usage{Name: name}, input: history.Unknown, output: history.Unknown}
+	return &usage{Usage: Usage{Name: name}, key: name, input: history.Unknown, output: history.Unknown}
 }
 
 func addTokens(total *int64, tokens int64) {
@@ -97,7 +98,7 @@ func newUsageTable() usageTable {
 }
 
 func (t *usageTable) of(name string) *usage {
-	if t.latest != nil && t.latest.Name == name {
+	if t.latest != nil && t.latest.key == name {
 		return t.latest
 	}
 	u := t.names[name]
@@ -122,9 +123,13 @@ func (t *usageTable) keep(most int) []*usage {
 		return strings.Compare(a.Name, b.Name)
 	})
 	most = min(most, len(ranked))
+	// The row of requests without a name always stays.
+	if i := slices.IndexFunc(ranked, func(u *usage) bool { return u.key == "" }); i >= most {
+		ranked[most-1], ranked[i] = ranked[i], ranked[most-1]
+	}
 	for _, u := range ranked[most:] {
 		t.rest.absorb(u)
-		delete(t.names, u.Name)
+		delete(t.names, u.key)
 	}
 	return ranked[:most]
 }

@@ -60,6 +60,9 @@ func (d *Digest) waited() (_ Interval, uncertain bool) {
 	if uncertain {
 		server = maybe
 	}
+	if server.End != 0 {
+		server.Start = d.Forwarded() // a wait for another model's requests comes before the load
+	}
 	return Interval{Start: cmp.Or(gate.Start, server.Start), End: cmp.Or(server.End, gate.End)}, uncertain
 }
 

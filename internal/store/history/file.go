@@ -166,6 +166,9 @@ func openToWrite(path string, logBytes int64) (*database, error) {
 		err = db.conn.Exec(fmt.Sprintf(`BEGIN IMMEDIATE; %s PRAGMA application_id = %d; PRAGMA user_version = %d; COMMIT`,
 			schema, applicationID, schemaVersion))
 	}
+	if err == nil {
+		err = db.conn.Exec(runsSchema)
+	}
 	if err != nil {
 		db.close()
 		return nil, err

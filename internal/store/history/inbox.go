@@ -81,10 +81,12 @@ type inbox struct {
 	sampler sampler
 	health  Health
 	closed  bool
+	since   time.Time // from when it holds all that the file lacks
 }
 
 func newInbox(inMemory bool) *inbox {
 	in := &inbox{wake: make(chan struct{}, 1), hurry: make(chan struct{}, 1), health: Health{InMemory: inMemory}}
+	in.since = time.Now()
 	for kind := range in.rates {
 		in.rates[kind] = rate.NewLimiter(refusalRate, refusalBurst)
 	}
@@ -117,6 +119,9 @@ func (in *inbox) add(record *proxy.Record) {
 		pending.served = append(pending.served, record)
 	}
 	if in.health.InMemory {
+		if len(pending.served) > memoryRecords {
+			in.since = pending.served[1].Time
+		}
 		pending.served, pending.refused = newest(pending.served, memoryRecords), newest(pending.refused, memoryRefusals)
 	} else if pending.size() == hurryAt {
 		signal(in.hurry)
@@ -142,6 +147,16 @@ func (in *inbox) peek() batch {
 	return in.pending
 }
 
+// heldSince returns zero once it is closed.
+func (in *inbox) heldSince() time.Time {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.closed {
+		return time.Time{}
+	}
+	return in.since
+}
+
 // settle removes a batch that was written, or that failed for the given cause.
 func (in *inbox) settle(done batch, failure error) {
 	in.mu.Lock()
@@ -150,7 +165,7 @@ func (in *inbox) settle(done batch, failure error) {
 	pending.served = slices.Clone(pending.served[len(done.served):])
 	pending.refused = slices.Clone(pending.refused[len(done.refused):])
 	pending.samples = slices.Clone(pending.samples[len(done.samples):])
-	in.health.Failing = failure != nil
+	in.health.Failing, in.since = failure != nil, time.Now()
 	if failure != nil {
 		in.drop(done.size(), failure)
 		return

@@ -72,6 +72,8 @@ func (db *database) deleteThrough(horizon int64) (int64, error) {
 		`DELETE FROM recent WHERE ended <= ?`,
 		`DELETE FROM samples WHERE last <= ?`,
 		`DELETE FROM losses WHERE minute + 60000000000 <= ?`,
+		`DELETE FROM runs WHERE last <= ?`,
+		`UPDATE runs SET first = ?1 WHERE first < ?1`,
 	} {
 		if err := db.exec(sql, horizon); err != nil {
 			return 0, err

@@ -13,10 +13,12 @@ type Sample struct {
 	Running, Waiting float64
 	KVCacheUsage     float64
 	Retractions      float64 // since the scrape before
+	Down             bool    // the server did not answer, or was still loading
+	Restarted        bool    // since the Sample before
 }
 
 const (
-	sampleColumns = 5
+	sampleColumns = 7
 	millisecond   = int64(1e6)
 )
 
@@ -24,19 +26,35 @@ const (
 type sampler struct {
 	last        int64
 	retractions *scrape.Total
+	down        bool
+	restarts    int
 }
 
-// take returns false for a Snapshot that has no new figures.
+// take returns false for a Snapshot that has nothing new.
 func (s *sampler) take(instance string, snapshot *scrape.Snapshot) (Sample, bool) {
+	sample := Sample{
+		Instance: instance, Running: Unknown, Waiting: Unknown, KVCacheUsage: Unknown, Retractions: Unknown,
+		Down: snapshot.Loading || snapshot.Up != nil && !*snapshot.Up, Restarted: snapshot.Restarts > s.restarts,
+	}
+	eventful := sample.Down || sample.Restarted || s.down
+	s.down, s.restarts = sample.Down, snapshot.Restarts
+	if s.addFigures(&sample, snapshot) {
+		return sample, true
+	}
+	sample.Time = unixNano(snapshot.Time) / millisecond * millisecond
+	return sample, eventful
+}
+
+// addFigures reports whether the Snapshot has a new scrape with any figure.
+func (s *sampler) addFigures(sample *Sample, snapshot *scrape.Snapshot) bool {
 	figures := snapshot.Figures
 	at := unixNano(snapshot.ScrapedAt) / millisecond * millisecond
 	if at == 0 || at == s.last {
-		return Sample{}, false
+		return false
 	}
-	sample := Sample{
-		Instance: instance, Time: at, Running: gauge(figures.Running), Waiting: gauge(figures.Waiting),
-		KVCacheUsage: gauge(figures.KVCacheUsage), Retractions: Unknown,
-	}
+	s.last, sample.Time = at, at
+	sample.Running, sample.Waiting = gauge(figures.Running), gauge(figures.Waiting)
+	sample.KVCacheUsage = gauge(figures.KVCacheUsage)
 	if now, before := figures.Retractions, s.retractions; now != nil {
 		if before != nil {
 			growth, _ := now.Since(*before)
@@ -44,8 +62,14 @@ func (s *sampler) take(instance string, snapshot *scrape.Snapshot) (Sample, bool
 		}
 		s.retractions = now
 	}
-	s.last = at
-	return sample, max(sample.Running, sample.Waiting, sample.KVCacheUsage, sample.Retractions) >= 0
+	return max(sample.Running, sample.Waiting, sample.KVCacheUsage, sample.Retractions) >= 0
+}
+
+func bit(set bool) int64 {
+	if set {
+		return 1
+	}
+	return 0
 }
 
 func gauge(value *float64) float64 {
@@ -62,7 +86,8 @@ func packSamples(samples []Sample) []byte {
 	var previous int64
 	for _, s := range samples {
 		numbers = append(numbers, (s.Time-previous)/millisecond,
-			thousandths(s.Running), thousandths(s.Waiting), thousandths(s.KVCacheUsage), thousandths(s.Retractions))
+			thousandths(s.Running), thousandths(s.Waiting), thousandths(s.KVCacheUsage), thousandths(s.Retractions),
+			bit(s.Down), bit(s.Restarted))
 		previous = s.Time
 	}
 	return packTable([]string{samples[0].Instance}, sampleColumns, numbers)
@@ -83,7 +108,9 @@ func unpackSamples(packed []byte, visit func(*Sample)) error {
 	var n [sampleColumns]int64
 	for table.next(n[:]) {
 		sample.Time += n[0] * millisecond
-		sample.Running, sample.Waiting, sample.KVCacheUsage, sample.Retractions = figure(n[1]), figure(n[2]), figure(n[3]), figure(n[4])
+		sample.Running, sample.Waiting = figure(n[1]), figure(n[2])
+		sample.KVCacheUsage, sample.Retractions = figure(n[3]), figure(n[4])
+		sample.Down, sample.Restarted = n[5] > 0, n[6] > 0
 		visit(&sample)
 	}
 	return table.err

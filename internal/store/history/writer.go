@@ -31,13 +31,14 @@ type writer struct {
 	publishAt   time.Time   // when the unfinished requests are next due
 	published   bool        // some are in the file
 	expireAt    time.Time   // when age is next looked at
+	runNoted    time.Time   // how far the file knows that this process has been recording
 	complaints  rate.Sometimes
 	overflowing rate.Sometimes
 }
 
 func newWriter(path string, options Options, in *inbox) *writer {
 	return &writer{
-		Options: options, path: path, name: rand.Text(), inbox: in,
+		Options: options, path: path, name: rand.Text(), inbox: in, runNoted: time.Now(),
 		stopping: make(chan struct{}), stopped: make(chan error, 1), damaged: make(chan fs.FileInfo, 1),
 		complaints: rate.Sometimes{Interval: time.Minute}, overflowing: rate.Sometimes{Interval: time.Minute},
 	}
@@ -93,7 +94,8 @@ func (w *writer) flush(last bool) (again bool, err error) {
 	now := time.Now()
 	pending := w.inbox.peek()
 	unfinished, due, busy := w.unfinished(now, last)
-	if pending.size()+len(pending.samples) == 0 && pending.losses == (Losses{}) && !due && now.Before(w.expireAt) {
+	upkeepDue := last || !now.Before(w.expireAt) || now.Sub(w.runNoted) >= runInterval
+	if pending.size()+len(pending.samples) == 0 && pending.losses == (Losses{}) && !due && !upkeepDue {
 		return busy, nil
 	}
 	served, refused := w.encode(pending.served), w.encode(pending.refused)
@@ -110,12 +112,17 @@ func (w *writer) flush(last bool) (again bool, err error) {
 				return err
 			}
 		}
-		if oversize, err = w.prune(now); err != nil {
+		if err := w.noteRun(now, last); err != nil {
+			return err
+		}
+		oversize, err = w.prune(now)
+		if err != nil {
 			return err
 		}
 		return w.db.exec(`COMMIT`)
 	})
 	w.settle(pending, err)
+	w.runNoted = now
 	return err == nil && (busy || oversize), err
 }
 

@@ -1,0 +1,144 @@
+package report
+
+import (
+	"time"
+
+	"waitscope/internal/store/history/historytest"
+	"waitscope/proxy"
+	"waitscope/scrape"
+)
+
+func (w workload) on(kind scrape.Kind) workload {
+	return w.every(1, func(r *proxy.Record) { r.ServerKind = string(kind) })
+}
+
+func failingWith(errorType string) func(*proxy.Record) {
+	return func(r *proxy.Record) { r.Outcome, r.ErrorType = proxy.OutcomeError, errorType }
+}
+
+// downUntil has the server down from the start, and then back as a new process.
+func (w workload) downUntil(seconds int, restarts int) workload {
+	for i := range seconds {
+		w.scrapes = append(w.scrapes, &scrape.Snapshot{Time: after(float64(i)), Up: new(false)})
+	}
+	w.scrapes = append(w.scrapes, &scrape.Snapshot{Time: after(float64(seconds)), Up: new(true), Restarts: restarts})
+	return w
+}
+
+// heldAtTheGate is requests that wait there for five seconds, with nobody in a slot.
+func heldAtTheGate() workload {
+	return closedLoop("a", 6, 6, clients("ann", 6)...).every(1, func(r *proxy.Record) { r.GateMs, r.E2EMs = new(5000.0), 6000 })
+}
+
+func serverCases() []findingCase {
+	scattered := time.Duration(0)
+	unstreamed := func(r *proxy.Record) {
+		leaving(time.Minute)(r)
+		r.EndedInPhase, r.QueueMs, r.PrefillAndDecodeMs = proxy.PhasePrefillAndDecode, new(0.0), new(60000.0)
+	}
+	return []findingCase{
+		{
+			KindServerDown, "", "That failed 1 request: 1 cut off", calm().every(20, failingWith("upstream_broken")),
+			[]workload{calm().every(2, failing)},
+		},
+		{
+			KindServerDown, "", "restarted and was down or loading for about 5.00 s. 6 requests waited at the gate",
+			heldAtTheGate().downUntil(5, 1), []workload{calm().downUntil(5, 0)}, // as when the proxy starts first
+		},
+		{
+			KindColdStart, "", "held up 9 requests, for about 4.00 s a load. Raise `OLLAMA_KEEP_ALIVE`",
+			closedLoop("a", 9, 9, clients("ann", 9)...).every(1, loading).on(scrape.KindOllama), []workload{calm().every(2, loading)},
+		},
+		{
+			KindBypass, "", "did not pass this proxy, and 5 of our 20 requests met it",
+			calm().every(4, func(r *proxy.Record) { r.OutsideTraffic = true }), []workload{heldAtTheGate().downUntil(5, 1)},
+		},
+		{
+			KindTimeoutInFront, "", "7 requests from 2 keys were all cut off at the same age, 30.0 s", calm().every(3, leaving(30*time.Second)),
+			[]workload{
+				calm().every(2, leaving(30*time.Second)), // all alice's
+				calm().every(1, func(r *proxy.Record) { scattered += time.Second; leaving(scattered)(r) }),
+			},
+		},
+		{KindTimeoutInFront, "", "`proxy_read_timeout`", calm().every(3, unstreamed), nil},
+		{
+			KindAbandoned, "alice", "For 10 unstreamed requests, whether the server had begun cannot be told",
+			calm().every(2, func(r *proxy.Record) {
+				leaving(time.Minute)(r)
+				r.EndedInPhase, r.QueueMs, r.InServerMs = proxy.PhaseInServer, nil, r.QueueMs
+			}),
+			[]workload{calm().every(2, unstreamed)},
+		},
+	}
+}
+
+// conversations has alice and bob take turns with long prompts, each repeating this much of the one
+// so many requests before.
+func conversations(repeated float64, back int, cached int64) workload {
+	w := calm().every(1, longPromptWith(&cached)).on(scrape.KindLlamaCpp)
+	for i, r := range w.records {
+		r.RepeatedShare = new(0.0)
+		if i >= back {
+			r.RepeatedShare, r.RepeatedAgeMs = &repeated, historytest.Ms(r.Time.Sub(w.records[i-back].Time))
+		}
+	}
+	return w
+}
+
+func cacheCases() []findingCase {
+	evicted, warm, changing, uncached := conversations(0.95, 2, 3), conversations(0.95, 2, 7600), conversations(0.01, 2, 3), conversations(0.95, 1, 0)
+	return []findingCase{
+		{
+			KindCacheEvictions, "alice", `key "alice" evicted the cache of key "bob" 9 times, and key "bob" evicted the cache of key "alice" 9 times. ` +
+				"Raise llama-server's `--cache-ram`", evicted, []workload{warm, changing, uncached},
+		},
+		{KindCacheMisses, "alice", "unlike any recent prompt. Keep the start of a prompt the same", changing, []workload{evicted, warm}},
+		{KindCacheMisses, "bob", "`--no-cache-prompt`", uncached, nil},
+		{KindLongPrompts, "alice", "`--enable-prompt-tokens-details`", calm().every(2, longPromptWith(nil)).on(scrape.KindVLLM), nil},
+	}
+}
+
+// gauged has a scrape each second, with running and cache use taken in turn from the lists.
+func (w workload) gauged(seconds int, waiting float64, running, cache []float64) workload {
+	for i := range seconds {
+		s := historytest.Scrape(after(float64(i)), running[i%len(running)], waiting)
+		s.Figures.KVCacheUsage = &cache[i%len(cache)]
+		w.scrapes = append(w.scrapes, s)
+	}
+	return w
+}
+
+// stalled is four streams that stand still for so long while bob's prompt of so many tokens takes two seconds.
+func stalled(gap time.Duration, tokens int64) (w workload) {
+	server := historytest.NewServer("a", 8)
+	for range 4 {
+		w = w.with(server.Serve("alice", start, 10*time.Second))
+	}
+	w.every(1, func(r *proxy.Record) { r.MaxGapMs = historytest.Ms(gap) })
+	long := server.Serve("bob", after(2), 20*time.Second)
+	long.InputTokens = &tokens
+	return w.with(long)
+}
+
+func batchCases() []findingCase {
+	busy := func(kind scrape.Kind) workload {
+		return closedLoop("a", 4, 120, clients("flood", 12, "alice")...).on(kind)
+	}
+	fullBatch := func(kind scrape.Kind) workload { return busy(kind).gauged(20, 9, []float64{4}, []float64{0.2}) }
+	fullCache := func(kind scrape.Kind) workload {
+		return busy(kind).gauged(20, 9, []float64{4, 3, 5}, []float64{0.7, 0.95})
+	}
+	untimed := busy(scrape.KindSGLang).every(1, hideQueue).gauged(20, 9, []float64{4}, []float64{-1})
+	blip := calm().on(scrape.KindVLLM).gauged(2, 1, []float64{4}, []float64{0.2})
+	return []findingCase{
+		{KindBatchFull, "flood", "`--max-num-seqs`", fullBatch(scrape.KindVLLM), []workload{fullCache(scrape.KindVLLM), blip}},
+		{KindBatchFull, "flood", "ran 4 requests at once while up to 9 waited", fullBatch(scrape.KindSGLang), []workload{fullBatch(scrape.KindLlamaCpp)}},
+		{KindBatchFull, "flood", "`option.max_rolling_batch_size`", busy(scrape.KindDJL), nil},
+		{KindKVCacheFull, "flood", "`--mem-fraction-static`", fullCache(scrape.KindSGLang), []workload{fullBatch(scrape.KindSGLang), untimed}},
+		{KindServerQueue, "flood", "a queue for 19.0 s, of up to 9", untimed, []workload{fullBatch(scrape.KindLlamaCpp), blip}},
+		{
+			KindPrefillStall, "bob", "4 streams stood still for 1.90 s", stalled(1900*time.Millisecond, 9000),
+			[]workload{stalled(1900*time.Millisecond, 200), stalled(6*time.Second, 9000), stalled(100*time.Millisecond, 9000)},
+		},
+	}
+}

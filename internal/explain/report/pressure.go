@@ -1,0 +1,113 @@
+package report
+
+import (
+	"fmt"
+	"time"
+
+	"waitscope/internal/human"
+	"waitscope/internal/store/history"
+)
+
+// minPause is the least gap between two tokens that a reader notices.
+const minPause = 250 * time.Millisecond
+
+// pressure is who held a batching server, and who suffered, while its gauges showed it short of something.
+type pressure struct {
+	queued     [queueCauses]queuedRequests
+	retracting holdings
+	paused     incidents // streams with a long gap while requests were retracted
+
+	retracted   incidents // by the replies' own word
+	retractions int64
+}
+
+type queuedRequests struct {
+	holdings
+	waits   waits
+	longest example
+}
+
+// holdings is how much of the server each key held.
+type holdings struct {
+	byKey map[string]*float64
+	total float64
+}
+
+func (h *holdings) add(key string, amount float64) {
+	if amount <= 0 {
+		return
+	}
+	if h.byKey == nil {
+		h.byKey = map[string]*float64{}
+	}
+	*entry(h.byKey, key) += amount
+	h.total += amount
+}
+
+// blame adds to a finding who held the most of something.
+func (h *holdings) blame(f *Finding, what string) {
+	if h.total == 0 {
+		return
+	}
+	key, held := largest(h.byKey, func(held *float64) float64 { return *held })
+	part := *held / h.total
+	f.Figures["key_share"] = part
+	if part < 0.5 {
+		f.Text += fmt.Sprintf(" No key held most of %s: the largest part, about %s, went to %s.", what, human.Percent(part), keyName(key))
+		return
+	}
+	f.Key = key
+	f.Text += fmt.Sprintf(" About %s of %s went to %s.", human.Percent(part), what, keyName(key))
+}
+
+// promptTokens is the server's count, or else the estimate that the key was charged by.
+func promptTokens(d *history.Digest) int64 {
+	if d.InputTokens >= 0 {
+		return d.InputTokens
+	}
+	return max(0, d.ChargedTokens-max(0, d.OutputTokens))
+}
+
+// decoding is the time from a stream's first token to its end.
+func decoding(d *history.Digest) history.Interval {
+	return history.Interval{Start: d.Arrival + int64(d.TTFT), End: d.End()}
+}
+
+// hasPause reports whether a stream stood still, for other reasons than its own reader.
+func hasPause(d *history.Digest) bool {
+	return d.MaxGap >= minPause && d.TTFT >= 0 && d.MaxGap >= 3*d.TPOT && d.MaxGap > 2*d.Stall
+}
+
+func (p *pressure) add(d *history.Digest, server *conditions, inRange bool) {
+	inSlot := d.InSlot()
+	// A request's cache grows from its prompt to its whole reply.
+	tokens := float64(1 + promptTokens(d) + max(0, d.OutputTokens)/2)
+	for cause, times := range server.queued {
+		if len(times) == 0 {
+			continue
+		}
+		queued, held := &p.queued[cause], ms(times.overlap(inSlot))
+		if queueCause(cause) == causeKVCache {
+			held *= tokens
+		}
+		queued.add(d.Key, held)
+		if waiting := d.InQueue(); inRange && times.overlap(waiting) > 0 {
+			queued.waits.add(requestWait{
+				ms: float32(ms(waiting.Length())), estimated: d.Is(history.QueueEstimated),
+				ongoing: d.Outcome == "" && d.Is(history.NotServed),
+			})
+			queued.longest.offer(d, waiting.Length())
+		}
+	}
+	p.retracting.add(d.Key, tokens*ms(server.retracting.overlap(inSlot)))
+	if !inRange {
+		return
+	}
+	if hasPause(d) && (d.Retractions > 0 || server.retracting.overlap(decoding(d)) > 0) {
+		p.paused.add(d, d.MaxGap, d.Key)
+	}
+	if d.Retractions > 0 {
+		p.retractions += d.Retractions
+		p.retracted.add(d, d.E2E, d.Key)
+	}
+}
