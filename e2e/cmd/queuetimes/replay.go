@@ -1,0 +1,112 @@
+package main
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+
+	"waitscope/e2e/internal/rig"
+)
+
+// replay is a stretch of a trace, scaled to the server: it keeps the trace's bursts, its spread of
+// sizes and its shared prefixes.
+type replay struct {
+	name, trace                string
+	skip                       int     // lines of the trace
+	promptTokens, outputTokens float64 // the means
+	load                       float64 // offered, as a share of what the server can do
+	giveUps                    float64 // the share of clients with little patience
+}
+
+var usualReplays = []replay{
+	{name: "light", trace: "azure-conversation-2023.csv", skip: 200, promptTokens: 300, outputTokens: 40, load: 0.3, giveUps: 0.1},
+	{name: "overload", trace: "azure-conversation-2023.csv", skip: 600, promptTokens: 300, outputTokens: 40, load: 1.3, giveUps: 0.1},
+	{name: "kv-pressure", trace: "mooncake-conversation.jsonl", promptTokens: 1300, outputTokens: 70, load: 1.3, giveUps: 0.1},
+}
+
+// heldOutReplays are for checking the estimates, never for tuning them.
+var heldOutReplays = []replay{
+	{name: "held-out-code", trace: "azure-code-2023.csv", skip: 100, promptTokens: 700, outputTokens: 20, load: 0.8, giveUps: 0.1},
+	{name: "held-out-chat", trace: "mooncake-conversation-late.jsonl", promptTokens: 1800, outputTokens: 50, load: 1.2, giveUps: 0.1},
+}
+
+// capacity returns roughly how many such requests a second the server can end.
+func (r replay) capacity(o rig.BatchOptions) float64 {
+	batch := min(float64(o.Batch), float64(o.KVTokens)/(r.promptTokens+r.outputTokens))
+	return 1000 / (o.PrefillMs*r.promptTokens + (o.DecodeMs+o.StepMs/batch)*r.outputTokens)
+}
+
+// requests are, in turn, unstreamed, streamed, and streamed with token counts.
+func (r replay) requests(trace []arrival, o rig.BatchOptions, length time.Duration) (requests []request) {
+	count := int(math.Ceil(r.load * r.capacity(o) * length.Seconds()))
+	trace = trace[min(r.skip, len(trace)):]
+	trace = trace[:min(count, len(trace))]
+	var input, output float64
+	for _, a := range trace {
+		input, output = input+a.Input/float64(len(trace)), output+a.Output/float64(len(trace))
+	}
+	random, salt := rand.New(rand.NewPCG(uint64(r.skip), 3)), newSeed()<<32
+	for i, a := range trace {
+		span := max(trace[len(trace)-1].Ms-trace[0].Ms, 1)
+		next := request{
+			at:           time.Duration((a.Ms - trace[0].Ms) / span * float64(length)),
+			prompt:       a.prompt(r.promptTokens/input, o.ContextTokens*3/4, salt),
+			outputTokens: min(max(int(a.Output/output*r.outputTokens), 2), int(4*r.outputTokens)),
+			stream:       i%3 > 0, usage: i%3 == 2,
+		}
+		if random.Float64() < r.giveUps {
+			next.patience = time.Duration((0.1 + 1.4*random.Float64()) * float64(time.Second))
+		}
+		requests = append(requests, next)
+	}
+	return requests
+}
+
+// prompt returns a text of the arrival's length times scale, up to limit tokens.
+func (a arrival) prompt(scale float64, limit int, salt uint64) string {
+	const blockTokens = 512
+	left := min(max(int(a.Input*scale), 1), limit)
+	var text strings.Builder
+	for _, block := range a.Blocks {
+		count := min(int(blockTokens*scale), left)
+		text.WriteString(words(salt+block, count))
+		left -= count
+	}
+	return text.String() + words(newSeed(), left)
+}
+
+func (b *bench) play(r replay, c *client) {
+	trace, err := readTrace(b.traces, r.trace)
+	rig.Must(b, err)
+	c.replay(r.requests(trace, b.settings, b.length))
+}
+
+// replayAll plays the chosen replays through one proxy, and judges its queue times.
+func (b *bench) replayAll(replays []replay) {
+	replays = slices.DeleteFunc(slices.Clone(replays), func(r replay) bool {
+		// In the short form the exact sources, which do not depend on the load, get one replay.
+		return !b.scenarios.has(r.name) || b.short && b.source != sourceNone && r.name != "overload"
+	})
+	if len(replays) == 0 {
+		return
+	}
+	p := b.startProxy()
+	defer p.Stop()
+	var all []pair
+	for _, r := range replays {
+		c := newKey(b, p, r.name)
+		b.play(r, c)
+		pairs := b.pairs(p, c)
+		b.keep(r.name, p, pairs)
+		b.Logf("%s, source %s, %s: %s", b.server.name, b.source, r.name, describe(pairs))
+		if !b.short {
+			b.add(b.judgeQueueTimes(r.name, pairs)...)
+		}
+		all = append(all, pairs...)
+	}
+	if b.short { // one short replay has too few requests for a percentile
+		b.add(b.judgeQueueTimes("all replays", all)...)
+	}
+}

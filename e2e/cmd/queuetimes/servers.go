@@ -1,0 +1,54 @@
+package main
+
+import "waitscope/e2e/internal/rig"
+
+// Where queue times come from.
+const (
+	sourceNone   = "none"   // the server has no flag for them
+	sourceStated = "stated" // its replies hold timings
+	sourceSpans  = "spans"  // it sends spans to the proxy
+)
+
+// server is one maker's program.
+type server struct {
+	name    string
+	start   func(rig.T, rig.BatchOptions) *rig.BatchServer
+	sources []string
+	// flags has, for each cause that can be staged on it, a flag that the finding's advice must name.
+	flags map[string]string
+	// statesStreams is false if only unstreamed replies can state timings.
+	statesStreams bool
+	heldOutArgs   []string
+}
+
+var servers = []server{
+	{
+		name: "vllm", start: rig.StartVLLM, sources: []string{sourceNone, sourceStated, sourceSpans},
+		flags: map[string]string{
+			kindBatchFull: "--max-num-seqs", kindKVCacheFull: "--gpu-memory-utilization",
+			kindRetractions: "--gpu-memory-utilization", kindPrefillStall: "--max-num-batched-tokens",
+		},
+		statesStreams: true, heldOutArgs: []string{"--async-scheduling"},
+	},
+}
+
+func serverNames() (names []string) {
+	for _, s := range servers {
+		names = append(names, s.name)
+	}
+	return names
+}
+
+// usualSettings let the traffic alone decide what runs out: short requests fill the batch, and long
+// ones the KV cache.
+var usualSettings = rig.BatchOptions{
+	Batch: 16, KVTokens: 12288, ChunkTokens: 4096, ContextTokens: 8192, StepMs: 25, PrefillMs: 0.1, DecodeMs: 0.3,
+}
+
+// heldOutSettings are for checking the estimates, never for tuning them.
+func (s server) heldOutSettings() rig.BatchOptions {
+	return rig.BatchOptions{
+		Batch: 10, KVTokens: 16384, ChunkTokens: 768, ContextTokens: 8192,
+		StepMs: 35, PrefillMs: 0.07, DecodeMs: 0.6, Jitter: 0.1, Args: s.heldOutArgs,
+	}
+}
