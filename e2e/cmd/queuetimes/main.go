@@ -60,6 +60,11 @@ func main() {
 
 	rig.Main(func(t rig.T) {
 		r.T = t
+		t.Cleanup(func() { // the last to run, so that a miss does not print every program's log
+			if slices.ContainsFunc(r.results, result.missed) {
+				t.Errorf("missed a target")
+			}
+		})
 		r.fillDefaults()
 		for _, s := range servers {
 			if chosen.has(s.name) {
@@ -70,9 +75,6 @@ func main() {
 			t.Fatalf("these flags leave nothing to run")
 		}
 		printTable(os.Stdout, r.results)
-		if slices.ContainsFunc(r.results, result.missed) {
-			t.Errorf("missed a target")
-		}
 	})
 }
 
