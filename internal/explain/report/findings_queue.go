@@ -155,11 +155,14 @@ func (b *builder) starvation() *Finding {
 	}
 }
 
-// crowding stands in for the two above where the server gives no queue time.
+// crowding stands in for the findings about queueing where the server gives no queue time.
 func (b *builder) crowding() *Finding {
 	bands := slices.DeleteFunc(slices.Clone(b.ByLoad), func(row LoadRow) bool { return row.TTFT == nil })
 	if b.untimed() <= b.Queue.Known || len(bands) < 2 || b.phaseMs(proxy.PhaseGate) > b.waitingMs()/2 {
 		return nil
+	}
+	if cmp.Or(b.batchFull(), b.kvCacheFull(), b.prefillStalls()) != nil {
+		return nil // they say why
 	}
 	// A flood leaves few requests at low load, so the quiet band may be small.
 	quiet := bands[0]

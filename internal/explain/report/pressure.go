@@ -52,12 +52,16 @@ func (h *holdings) blame(f *Finding, what string) {
 	key, held := largest(h.byKey, func(held *float64) float64 { return *held })
 	part := *held / h.total
 	f.Figures["key_share"] = part
+	amount := "about " + human.Percent(part)
+	if part >= 0.99 {
+		amount = "nearly all"
+	}
 	if part < 0.5 {
-		f.Text += fmt.Sprintf(" No key held most of %s: the largest part, about %s, went to %s.", what, human.Percent(part), keyName(key))
+		f.Text += fmt.Sprintf(" No key held most of %s: the largest part, %s, went to %s.", what, amount, keyName(key))
 		return
 	}
 	f.Key = key
-	f.Text += fmt.Sprintf(" About %s of %s went to %s.", human.Percent(part), what, keyName(key))
+	f.Text += fmt.Sprintf(" Of %s, %s went to %s.", what, amount, keyName(key))
 }
 
 // promptTokens is the server's count, or else the estimate that the key was charged by.
