@@ -85,12 +85,26 @@ func conversations(repeated float64, back int, cached int64) workload {
 	return w
 }
 
+// uncounted is for a server that states no cached tokens, and takes so long over each repeat.
+func (w workload) uncounted(repeatMs float64) workload {
+	return w.on(scrape.KindOllama).every(1, func(r *proxy.Record) {
+		r.CachedTokens = nil
+		if r.RepeatedAgeMs != nil {
+			r.PrefillMs = &repeatMs
+		}
+	})
+}
+
 func cacheCases() []findingCase {
 	evicted, warm, changing, uncached := conversations(0.95, 2, 3), conversations(0.95, 2, 7600), conversations(0.01, 2, 3), conversations(0.95, 1, 0)
 	return []findingCase{
 		{
 			KindCacheEvictions, "alice", `key "alice" evicted the cache of key "bob" 9 times, and key "bob" evicted the cache of key "alice" 9 times. ` +
 				"Raise llama-server's `--cache-ram`", evicted, []workload{warm, changing, uncached},
+		},
+		{
+			KindCacheEvictions, "alice", "estimated from the time", conversations(0.95, 2, 0).uncounted(850),
+			[]workload{conversations(0.95, 2, 0).uncounted(120), conversations(0.5, 2, 0).uncounted(500)},
 		},
 		{KindCacheMisses, "alice", "unlike any recent prompt. Keep the start of a prompt the same", changing, []workload{evicted, warm}},
 		{KindCacheMisses, "bob", "`--no-cache-prompt`", uncached, nil},

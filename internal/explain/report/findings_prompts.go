@@ -41,7 +41,8 @@ func (b *builder) cacheEvictions() *Finding {
 		unnamed -= p.evictions[pair]
 	}
 	text := fmt.Sprintf("Prompts were evicted from the server's cache: %d requests repeated an earlier prompt, "+
-		"yet it read %d of their tokens again. That took %s.", evicted.count, evicted.tokens, evicted.took(b.waitingMs()))
+		"yet it read about %d of their tokens again. That took %s.", evicted.count, evicted.tokens, evicted.took(b.waitingMs()))
+	text += only(p.byTime, " The server does not say what it had cached, so that is estimated from the time that it took.")
 	if len(who) > 0 {
 		text += fmt.Sprintf(" Going by who was served in between, %s%s.", strings.Join(who, ", and "),
 			only(unnamed > 0, fmt.Sprintf("; the other %d are not named here", unnamed)))

@@ -4,6 +4,8 @@ import (
 	"time"
 
 	"waitscope/internal/store/history"
+	"waitscope/proxy"
+	"waitscope/scrape"
 )
 
 const (
@@ -24,6 +26,9 @@ type prompts struct {
 
 	evicted   cacheMisses
 	evictions map[eviction]int
+	byTime    bool // some were told by their prefill time, for want of a count of cached tokens
+
+	newPrompts map[string]*readingPace // by model, where the server gives no such count
 
 	keysSeen  map[string]bool // with a long prompt
 	instances map[string]*history.Servers[recent]
@@ -40,6 +45,31 @@ func (m *cacheMisses) add(d *history.Digest, spent time.Duration, tokens int64) 
 	m.incidents.add(d, spent, d.Key)
 	m.tokens += tokens
 	m.upperBound = m.upperBound || d.Prefill < 0
+}
+
+// readingPace is the time that a server took over prompts that it cannot have had in its cache.
+type readingPace struct {
+	time   time.Duration
+	tokens int64
+}
+
+// cachedByTime estimates how much of a repeated prompt was cached, from how long it took beside new
+// ones. That holds only where a prompt's time does not depend on the rest of a batch.
+func (p *prompts) cachedByTime(d *history.Digest) int64 {
+	if scrape.Kind(d.ServerKind) != scrape.KindOllama || d.Prefill <= 0 || d.RepeatedPerMille == history.Unknown ||
+		d.Outcome != proxy.OutcomeOK || len(p.newPrompts) >= maxCauses {
+		return history.Unknown
+	}
+	pace := entry(p.newPrompts, d.Model)
+	if d.RepeatedPerMille < 200 {
+		pace.time, pace.tokens = pace.time+d.Prefill, pace.tokens+d.InputTokens
+		return history.Unknown
+	}
+	if pace.tokens == 0 {
+		return history.Unknown
+	}
+	read := float64(pace.tokens) * float64(d.Prefill) / float64(pace.time)
+	return max(0, d.InputTokens-int64(read))
 }
 
 // eviction is whose prompt was pushed out, and by whose.
@@ -92,7 +122,8 @@ func (p *prompts) add(d *history.Digest, inRange bool) {
 		return
 	}
 	if p.instances == nil {
-		p.instances, p.keysSeen, p.evictions = map[string]*history.Servers[recent]{}, map[string]bool{}, map[eviction]int{}
+		p.instances, p.newPrompts = map[string]*history.Servers[recent]{}, map[string]*readingPace{}
+		p.keysSeen, p.evictions = map[string]bool{}, map[eviction]int{}
 	}
 	server, _ := entry(p.instances, d.Instance).Of(d)
 	served := &server.Value
@@ -107,9 +138,12 @@ func (p *prompts) add(d *history.Digest, inRange bool) {
 
 // judge tells a prompt that lost its cache from one whose start is new.
 func (p *prompts) judge(d *history.Digest, served *recent) {
-	long, spent := d.InputTokens >= longPrompt, max(d.Prefill, d.QueueAndPrefill)
+	long := d.InputTokens >= longPrompt
 	if d.CachedTokens == history.Unknown {
-		if long && d.Prefill >= 0 {
+		cached := p.cachedByTime(d)
+		if cached != history.Unknown && p.judgeRepeat(d, cached, served) == repeatEvicted {
+			p.byTime = true
+		} else if long && d.Prefill >= 0 {
 			p.cacheUnknown.add(d, d.Prefill, d.Key)
 		}
 		return
@@ -119,39 +153,50 @@ func (p *prompts) judge(d *history.Digest, served *recent) {
 		p.long++
 		p.keysSeen[d.Key] = true
 	}
-	if spent < 0 || d.Is(history.ColdStart) {
+	switch verdict := p.judgeRepeat(d, d.CachedTokens, served); {
+	case verdict == repeatEvicted, verdict == repeatExcused, !long, d.CachedTokens >= d.InputTokens/5:
 		return
-	}
-	repeated := d.InputTokens * max(0, d.RepeatedPerMille) / 1000
-	lost := repeated - d.CachedTokens
-	isRepeat := lost >= minLostTokens && lost >= d.InputTokens/3
-	if isRepeat {
-		found := served.before(d)
-		if found.stillRunning {
-			return
-		}
-		if found.between || !found.complete {
-			p.addEviction(d, found, time.Duration(float64(spent)*share(lost, d.InputTokens-d.CachedTokens)), lost)
-			return
-		}
-	}
-	switch {
-	case !long || d.CachedTokens >= d.InputTokens/5:
-		return
-	case isRepeat:
+	case verdict == repeatNotKept:
 		p.unkept++
 	case d.RepeatedPerMille == history.Unknown:
 		p.untold++
 	case firstOfKey:
 		return // nothing could have been cached
 	}
-	p.misses.add(d, spent, d.InputTokens-d.CachedTokens)
+	p.misses.add(d, max(d.Prefill, d.QueueAndPrefill), d.InputTokens-d.CachedTokens)
 }
 
-func (p *prompts) addEviction(d *history.Digest, found predecessors, spent time.Duration, lost int64) {
-	p.evicted.add(d, spent, lost)
+// repeatVerdict is why the cache did not hold what a prompt repeated.
+type repeatVerdict int
+
+const (
+	repeatNotLost repeatVerdict = iota
+	repeatExcused               // no cache could have held it, or its time is not known
+	repeatEvicted
+	repeatNotKept // although nothing came between
+)
+
+// judgeRepeat counts an eviction if it finds one.
+func (p *prompts) judgeRepeat(d *history.Digest, cached int64, served *recent) repeatVerdict {
+	spent := max(d.Prefill, d.QueueAndPrefill)
+	lost := d.InputTokens*max(0, d.RepeatedPerMille)/1000 - cached
+	if spent < 0 || d.Is(history.ColdStart) {
+		return repeatExcused
+	}
+	if lost < minLostTokens || lost < d.InputTokens/3 {
+		return repeatNotLost
+	}
+	found := served.before(d)
+	switch {
+	case found.stillRunning:
+		return repeatExcused
+	case found.complete && !found.between:
+		return repeatNotKept
+	}
+	p.evicted.add(d, time.Duration(float64(spent)*share(lost, d.InputTokens-cached)), lost)
 	pair := eviction{of: d.Key, by: found.largestKey}
 	if found.between && (len(p.evictions) < maxCauses || p.evictions[pair] > 0) {
 		p.evictions[pair]++
 	}
+	return repeatEvicted
 }
