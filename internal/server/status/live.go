@@ -28,6 +28,7 @@ type Live struct {
 	ttft, queue, estimatedQueue                 window
 	serverTTFT, serverQueue                     window
 	previous                                    *scrape.Figures // of the last scrape that worked
+	auth                                        authState
 }
 
 // NewLive starts the proxy's own counts at zero.
@@ -44,6 +45,7 @@ func (l *Live) Add(record *proxy.Record) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.requests++
+	l.auth.addReply(record)
 	if record.OutputTokens != nil {
 		l.completionTokens += *record.OutputTokens
 	}
@@ -64,14 +66,15 @@ func (l *Live) Add(record *proxy.Record) {
 	}
 }
 
-// Observe follows the server's own timings, for their recent means.
+// Observe follows the server's own timings, for their recent means, and whether it takes our key.
 func (l *Live) Observe(snapshot *scrape.Snapshot) {
-	if snapshot.ScrapeUp == nil || !*snapshot.ScrapeUp {
-		return
-	}
 	now := time.Since(l.started)
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.auth.addSnapshot(snapshot)
+	if snapshot.ScrapeUp == nil || !*snapshot.ScrapeUp {
+		return
+	}
 	if l.previous != nil { // the first reading holds all of the server's past
 		l.serverTTFT.add(now, growth(l.previous.TTFT, snapshot.Figures.TTFT))
 		l.serverQueue.add(now, growth(l.previous.QueueTime, snapshot.Figures.QueueTime))
@@ -94,6 +97,9 @@ func (l *Live) addCounts(s *Summary) {
 	now := time.Since(l.started)
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if s.AuthFailed != nil {
+		s.AuthFailed = new(l.auth.failed)
+	}
 	if s.CompletionTokens == nil {
 		s.CompletionTokens, s.CompletionTokensSource = new(l.completionTokens), new(SourceProxy)
 		s.CompletionTokensEpoch = new(l.started.UTC())

@@ -20,9 +20,16 @@ func (s Summary) Print(w io.Writer) error {
 			row(key, value)
 		}
 	}
+	alarm := func(key string, raised *bool, meaning string) {
+		if raised != nil && *raised {
+			row(key, "true ("+meaning+")")
+		}
+	}
 	row("server", Show(s.Server))
 	row("build", Show(s.Build))
 	row("state", Show(s.State))
+	alarm("auth_failed", s.AuthFailed, "the server refuses its key")
+	alarm("draining", s.Draining, "the proxy is shutting down")
 	row("model_loaded", Show(s.ModelLoaded))
 	row("model_name", Show(s.ModelName))
 	if len(s.LoadedModels) > 1 {

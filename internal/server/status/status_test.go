@@ -7,6 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"waitscope/internal/server/fetch"
 	"waitscope/proxy"
 	"waitscope/scrape"
 )
@@ -113,5 +114,42 @@ func TestAServersTextCannotActOnTheTerminal(t *testing.T) {
 	var out strings.Builder
 	if err := Of(&scrape.Snapshot{Model: "a\x1b[2J\nb"}).Print(&out); err != nil || !strings.Contains(out.String(), "a\ufffd[2J\ufffdb") {
 		t.Errorf("got %q, %v", &out, err)
+	}
+}
+
+func TestAWrongServerKeyShowsUntilThereIsBetterNews(t *testing.T) {
+	snapshot := &scrape.Snapshot{Up: new(true)}
+	l := live(snapshot, proxy.Load{})
+	probe := func(problem error) func() {
+		return func() {
+			snapshot.Problem = problem
+			l.Observe(snapshot)
+		}
+	}
+	reply := func(outcome proxy.Outcome, status int) func() {
+		return func() { l.Add(&proxy.Record{Operation: "chat", Outcome: outcome, Status: status}) }
+	}
+	refusal := &fetch.StatusError{Status: 401}
+	for _, step := range []struct {
+		what string
+		do   func()
+		want bool
+	}{
+		{"a good probe", probe(nil), false},
+		{"a client's wrong key", reply(proxy.OutcomeRejected, 401), false},
+		{"a revoked key", reply(proxy.OutcomeCancelled, 401), false},
+		{"the server's 401", reply(proxy.OutcomeError, 401), true},
+		{"a probe that needs no key", probe(nil), true},
+		{"a good reply", reply(proxy.OutcomeOK, 200), false},
+		{"a refused probe", probe(refusal), true},
+		{"a good reply all the same", reply(proxy.OutcomeOK, 200), false},
+		{"the same refusal", probe(refusal), false},
+		{"another 401", reply(proxy.OutcomeError, 401), true},
+		{"the refusal's end", probe(nil), false},
+	} {
+		step.do()
+		if got := *l.Summary().AuthFailed; got != step.want {
+			t.Errorf("after %s, auth_failed is %t", step.what, got)
+		}
 	}
 }

@@ -4,6 +4,7 @@ package status
 import (
 	"time"
 
+	"waitscope/internal/server/fetch"
 	"waitscope/scrape"
 )
 
@@ -15,6 +16,9 @@ type Summary struct {
 	State   *State  `json:"state"`
 	Up      *bool   `json:"up"`
 	Problem *string `json:"problem"` // why the last probe or scrape failed, with the likely fix
+	// State can be up while requests fail for one of these two reasons.
+	AuthFailed *bool `json:"auth_failed"` // the server refuses the key that it is sent
+	Draining   *bool `json:"draining"`    // the proxy is shutting down, and takes no new requests
 
 	ModelLoaded   *bool    `json:"model_loaded"`
 	ModelName     *string  `json:"model_name"`
@@ -117,6 +121,9 @@ func Of(snapshot *scrape.Snapshot) Summary {
 	}
 	if snapshot.Kind != scrape.KindAuto {
 		s.Server = text(string(snapshot.Kind))
+	}
+	if snapshot.Up != nil && *snapshot.Up {
+		s.AuthFailed = new(fetch.IsRefusal(snapshot.Problem))
 	}
 	if !snapshot.ScrapedAt.IsZero() {
 		s.SampleAgeMs = new(float64(time.Since(snapshot.ScrapedAt).Milliseconds()))
