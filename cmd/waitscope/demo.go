@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"strconv"
 	"time"
 
 	"waitscope/internal/tools/demo"
@@ -12,20 +13,35 @@ type demoCommand struct {
 	Duration time.Duration `placeholder:"D" help:"End after this long. By default the demo runs until Ctrl-C."`
 	Gate     bool          `help:"Share the slots fairly among the keys, as serve --max-concurrent auto does."`
 	JSON     bool          `name:"json" help:"Print each request's Record as a line of JSON."`
+
+	Listen      string `placeholder:"ADDR" help:"Where clients connect: an address or a port (127.0.0.1:8090, or a free port)."`
+	AdminListen string `placeholder:"ADDR" help:"The dashboard's address or port (127.0.0.1:8091, or a free port)."`
 }
 
 func (*demoCommand) Help() string {
-	return `Starts a simulated model server, the real proxy with its dashboard, and traffic from three keys, and prints what each request waited for. It needs no model, listens only on this machine, and keeps its keys and history in a temporary folder. In the table, ~ marks an estimate.
+	return `Starts a simulated model server, the real proxy with its dashboard, and traffic from three keys, and prints what each request waited for. It needs no model, listens only on this machine unless told otherwise, and keeps its keys and history in a temporary folder. In the table, ~ marks an estimate.
 
 Examples:
 
 	waitscope demo
-	waitscope demo --gate --duration 30s`
+	waitscope demo --gate --duration 30s
+	waitscope demo --listen 9090 --admin-listen 9091`
 }
 
 func (c *demoCommand) Run(ctx context.Context, app *app) error {
 	if c.Duration < 0 {
 		return errors.New("--duration cannot be negative")
 	}
-	return demo.Run(ctx, demo.Options{Duration: c.Duration, Gate: c.Gate, JSON: c.JSON, Stdout: app.stdout, Stderr: app.stderr})
+	return demo.Run(ctx, demo.Options{
+		Duration: c.Duration, Gate: c.Gate, JSON: c.JSON, Stdout: app.stdout, Stderr: app.stderr,
+		Listen: portOnLoopback(c.Listen), AdminListen: portOnLoopback(c.AdminListen),
+	})
+}
+
+// portOnLoopback completes an address that is only a port.
+func portOnLoopback(address string) string {
+	if _, err := strconv.Atoi(address); err == nil {
+		return "127.0.0.1:" + address
+	}
+	return address
 }

@@ -2,6 +2,7 @@
 package demo
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -12,6 +13,8 @@ import (
 	"os"
 	"time"
 
+	"waitscope/internal/admit/access"
+	"waitscope/internal/admit/keys"
 	"waitscope/internal/app/config"
 	"waitscope/internal/app/service"
 	"waitscope/internal/tools/sim"
@@ -28,6 +31,8 @@ type Options struct {
 	Duration time.Duration // of the traffic; zero lasts until the context ends
 	Gate     bool          // turn on the fair gate
 	JSON     bool          // print Records, not a table
+	// Listen and AdminListen are by default those of serve, or any free port if they are taken.
+	Listen, AdminListen string
 	// Stdout gets each request's breakdown, and Stderr the story around them.
 	Stdout, Stderr io.Writer
 }
@@ -48,25 +53,26 @@ func Run(ctx context.Context, options Options) error {
 
 	out := newPrinter(options)
 	defer out.close()
-	keys := map[string]string{}
+	secrets := map[string]string{}
 	for _, name := range []string{chatKey, editorKey, batchKey, userKey} {
-		keys[name] = "demo-" + rand.Text()
+		secrets[name] = "demo-" + rand.Text()
 	}
+	adminKey := "demo-" + rand.Text()
 	running, err := service.Start(service.Options{
-		Config: settings(upstream, options.Gate), DataDir: dir, Keys: keys, Isolated: true, OnRecord: out.record,
+		Config: settings(upstream, adminKey, options), DataDir: dir, Keys: secrets, Isolated: true, OnRecord: out.record,
 		Log: slog.New(slog.NewTextHandler(out, &slog.HandlerOptions{Level: slog.LevelWarn})),
 	})
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(out, welcome, slots, running.AdminURL(), running.URL(), keys[userKey], dir)
+	fmt.Fprintf(out, welcome, slots, running.AdminURL(), adminKey, running.URL(), secrets[userKey], dir)
 
 	if options.Duration > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, options.Duration)
 		defer cancel()
 	}
-	story := newStory(running.URL(), keys, scraped, func(text string) { fmt.Fprintf(out, "-- %s\n", text) })
+	story := newStory(running.URL(), secrets, scraped, func(text string) { fmt.Fprintf(out, "-- %s\n", text) })
 	story.dashboard = running.AdminURL()
 	story.play(ctx)
 	running.Shutdown()
@@ -76,6 +82,7 @@ func Run(ctx context.Context, options Options) error {
 const welcome = `The model server is SIMULATED (%d slots, no model). The proxy and its measurements are real.
 
 Dashboard: %s
+Admin key, for its Cancel buttons: %s
 
 Join in, from another terminal:
   curl -N %s/v1/chat/completions -H "Authorization: Bearer %s" \
@@ -106,11 +113,12 @@ func startServer(scraped chan<- struct{}) (*http.Server, string, error) {
 	return server, "http://" + listener.Addr().String(), nil
 }
 
-func settings(upstream string, gate bool) config.Config {
+func settings(upstream, adminKey string, options Options) config.Config {
 	s := config.Default()
 	s.Upstream, s.Instance, s.ShutdownTimeout = upstream, "demo", time.Second
-	s.Listen, s.AdminListen = ifFree(s.Listen), ifFree(s.AdminListen)
-	if gate {
+	s.Listen, s.AdminListen = cmp.Or(options.Listen, ifFree(s.Listen)), cmp.Or(options.AdminListen, ifFree(s.AdminListen))
+	s.Keys = []keys.Entry{{Name: "demo-admin", Hash: keys.Hash(adminKey), Role: string(access.Admin)}}
+	if options.Gate {
 		s.MaxConcurrent = "auto"
 	}
 	return s
