@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/base64"
 	"encoding/json"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -13,7 +14,7 @@ import (
 	"waitscope/proxy"
 )
 
-// Filter chooses finished requests. Zero fields choose all. Names match whole, in any letter case.
+// Filter chooses requests. Zero fields choose all. Names match whole, in any letter case.
 type Filter struct {
 	Range                           // of arrival
 	Overlapping                bool // also those that arrived before the Range and ended in or after it
@@ -22,9 +23,10 @@ type Filter struct {
 	Abandoned                  bool
 	MinWait                    time.Duration // TTFT, or without one the time before any output
 	MinE2E                     time.Duration
-	Slowest                    bool   // longest wait first, not newest first
-	Limit                      int    // 100 if zero, MaxPage at most
-	Cursor                     string // a Page's Next
+	Slowest                    bool           // longest wait first, not newest first
+	Limit                      int            // 100 if zero, MaxPage at most
+	Cursor                     string         // a Page's Next
+	Unfinished                 []proxy.Record // to choose from as well as the finished ones
 }
 
 // MaxPage is the most requests in a Page.
@@ -39,9 +41,20 @@ type Page struct {
 func (f *Filter) matches(d *Digest, interval Interval) bool {
 	named := func(want, name string) bool { return want == "" || strings.EqualFold(want, name) }
 	return d.Arrival < interval.End && (d.Arrival >= interval.Start || f.Overlapping && d.End() >= interval.Start) &&
-		named(f.Key, d.Key) && named(f.User, d.User) && named(f.Model, d.Model) && named(f.Instance, d.Instance) &&
+		named(f.Key, d.Key) && isUser(f.User, d.User) && isModel(f.Model, d.Model) && named(f.Instance, d.Instance) &&
 		named(string(f.Outcome), string(d.Outcome)) && (!f.Abandoned || d.Is(Abandoned)) &&
 		d.E2E >= f.MinE2E && (f.MinWait <= 0 || d.Wait() >= f.MinWait)
+}
+
+func isModel(want, name string) bool { return want == "" || ModelKey(want) == ModelKey(name) }
+
+// isUser also takes a name in its plain form where the header had it percent-encoded.
+func isUser(want, name string) bool {
+	if want == "" || strings.EqualFold(want, name) {
+		return true
+	}
+	plain, err := url.PathUnescape(name)
+	return err == nil && strings.EqualFold(want, plain)
 }
 
 // rank is a request's position in a list. A cursor is the rank at which a page ended.
@@ -113,7 +126,7 @@ func (s *Store) List(ctx context.Context, filter Filter) (page Page, err error) 
 		return Page{}, err
 	}
 	limit := min(cmp.Or(max(0, filter.Limit), 100), MaxPage)
-	err = s.Read(ctx, nil, func(view *View) error {
+	err = s.Read(ctx, filter.Unfinished, func(view *View) error {
 		items, err := view.choose(&filter, after, limit+1)
 		if err != nil {
 			return err
