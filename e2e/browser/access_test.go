@@ -6,13 +6,11 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/chromedp/chromedp"
 
 	"waitscope/e2e/internal/rig"
 	"waitscope/internal/explain/admin"
-	"waitscope/internal/tools/sim"
 	"waitscope/proxy"
 )
 
@@ -78,10 +76,7 @@ func TestOtherSitesCannotReadIt(t *testing.T) {
 }
 
 func TestAnAdminCancelsARequest(t *testing.T) {
-	server := httptest.NewServer(sim.New(sim.Options{TokenInterval: 100 * time.Millisecond}))
-	t.Cleanup(server.Close)
-	waitscope := rig.StartProxy(t, rig.ProxyOptions{Server: &rig.Server{URL: server.URL}})
-	waitscope.AwaitServer()
+	waitscope := startSlowProxy(t)
 	running := startStream(t, waitscope, rig.ClientKey, 3000)
 	p := openPage(t, waitscope.AdminURL, "403")
 	p.shows("#flight", "default", "Decode")
@@ -97,7 +92,7 @@ func TestAnAdminCancelsARequest(t *testing.T) {
 		t.Errorf("the request ended as %s, %q", record.Outcome, record.ErrorType)
 	}
 	p.do(chromedp.MouseEvent(chromedp.MouseMoved, 0, 0))
-	p.shows("#waterfall", "cancelled")
+	p.shows("#waterfall", "cancelled", "Ended by the admin key admin")
 	p.requireNotKept(rig.AdminKey)
 
 	// The key is remembered, but the question is asked all the same.

@@ -72,7 +72,7 @@ func TestARangeTellsItsStory(t *testing.T) {
 	box := eval[[3]float64](p, `(e => { e.scrollIntoView({block: "center"}); const r = e.getBoundingClientRect(); return [r.x + 50, r.width - 56, r.y + 60] })(document.getElementById("wait-lane"))`)
 	p.do(chromedp.DragAndDropXY(box[0]+box[1]*0.45, box[2], box[0]+box[1]*0.55, box[2], 4))
 	p.shows("#range-label", "15:10:08 – 15:10:11")
-	p.shows("#waterfall", "No request matches")
+	p.lists("alice-slow") // it arrived earlier, and was still open
 }
 
 func TestAViewIsSharedByItsURL(t *testing.T) {
@@ -118,10 +118,11 @@ func TestNamesStayText(t *testing.T) {
 	p := openPage(t, s.URL+incident+"&request=named")
 	for selector, texts := range map[string][]string{
 		"#server": {model}, "#banners": {"p" + markup}, "#flight": {key, user}, "#findings": {markup}, "#episodes": {key},
-		"#waterfall": {key, user}, "#usage": {key}, "#filter-model": {model}, "#detail": {key, user, model, "a" + markup},
+		"#waterfall": {key, user}, "#usage": {key}, "#detail": {key, user, model, "a" + markup},
 	} {
 		p.shows(selector, texts...)
 	}
+	p.require(`document.querySelector("#model-names option").value === %s`, model)
 	p.click("#usage tbody a")
 	if got := p.query().Get("key"); got != key {
 		t.Errorf("the link filters by %q", got)

@@ -37,7 +37,7 @@ func TestLiveUpdatesLeaveFocusAndSelectionAlone(t *testing.T) {
 	p.require(`getSelection().selectAllChildren(document.querySelector("#timeline-summary span")) ?? true`)
 	add("third")
 	p.shows("#usage", "third")
-	p.require(`getSelection().toString() === "2 requests"`)
+	p.require(`getSelection().toString() === "2 requests" && document.getElementById("timeline-summary").hasAttribute("data-frozen")`)
 	p.require(`getSelection().removeAllRanges() ?? true`)
 	p.shows("#timeline-summary", "3 requests")
 
@@ -77,7 +77,7 @@ func TestEmptyAndTroubledStates(t *testing.T) {
 	})
 	p := openPage(t, s.URL, "net::ERR_", "404")
 	p.shows("#waterfall", "No requests yet", "waitscope demo")
-	p.shows("#now", "Running –", "Waiting –", "–p50", "none gave up")
+	p.shows("#now", "Running 0", "Waiting 0", "–p50", "none gave up")
 	p.shows("#timeline", "No waits in this range", "not scraped")
 	p.shows("#findings", "Too little data")
 

@@ -27,6 +27,9 @@ type page struct {
 	expected []string
 }
 
+// trustedPublicKey is the digest of the one certificate's key that the browser accepts, if any.
+var trustedPublicKey string
+
 func openPage(t *testing.T, address string, expectedInConsole ...string) *page {
 	t.Helper()
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(rig.Part(t, "chromium")), chromedp.DisableGPU,
@@ -35,7 +38,8 @@ func openPage(t *testing.T, address string, expectedInConsole ...string) *page {
 		// Headless, there is no pointer that can hover unless it is asked for.
 		chromedp.Flag("blink-settings", "primaryHoverType=2,availableHoverTypes=2,primaryPointerType=4,availablePointerTypes=4"),
 		// The browser looks up no name. One leads to loopback, as it would after DNS rebinding.
-		chromedp.Flag("host-resolver-rules", "MAP rebound.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
+		chromedp.Flag("host-resolver-rules", "MAP rebound.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE "+lanAddress),
+		chromedp.Flag("ignore-certificate-errors-spki-list", trustedPublicKey))
 	ctx, stop := context.WithTimeout(context.Background(), 5*time.Minute)
 	ctx, closeBrowser := chromedp.NewExecAllocator(ctx, options...)
 	ctx, closeTab := chromedp.NewContext(ctx)

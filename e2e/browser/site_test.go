@@ -43,9 +43,10 @@ func startSite(t *testing.T, change ...func(*admin.Options)) *site {
 		return records
 	}
 	options := admin.Options{
-		Role: func(r *http.Request) (string, bool) {
+		Identify: func(r *http.Request) admin.Caller {
 			key, presented := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
-			return map[string]string{"client-secret": "client", "monitor-secret": "monitor", "admin-secret": "admin"}[key], presented
+			roles := map[string]string{"client-secret": "client", "monitor-secret": "monitor", "admin-secret": "admin"}
+			return admin.Caller{Presented: presented, Role: roles[key]}
 		},
 		Loopback: true,
 		Metrics:  http.NotFoundHandler(),
@@ -57,7 +58,7 @@ func startSite(t *testing.T, change ...func(*admin.Options)) *site {
 		Ready:    func() error { return nil },
 		Load:     func() proxy.Load { return proxy.Load{InFlight: proxy.Level{Now: len(unfinished())}} },
 		InFlight: unfinished,
-		Cancel:   func(string) bool { return false },
+		Cancel:   func(string, string) bool { return false },
 		History:  history.InMemory(history.Options{InFlight: unfinished}),
 	}
 	for _, apply := range change {

@@ -14,9 +14,9 @@ func (s *Service) adminHandler() http.Handler {
 		s.options.Log.Warn("the admin address is off loopback, so it needs a key, and there is none for it; make one with `waitscope keys new NAME --role monitor`")
 	}
 	return admin.New(admin.Options{
-		Role: s.roleOf, Loopback: s.admin.isLoopback(), Hosts: s.options.Config.AdminHosts,
+		Identify: s.callerOf, Loopback: s.admin.isLoopback(), Hosts: s.options.Config.AdminHosts,
 		Metrics: s.telemetry.Handler(), Status: s.summary, Ready: s.ready,
-		Load: s.proxy.Load, InFlight: s.proxy.InFlight, Cancel: s.proxy.Cancel,
+		Load: s.proxy.Load, InFlight: s.proxy.InFlight, Cancel: s.proxy.CancelAs,
 		History: s.history, Log: s.options.Log,
 	})
 }
@@ -24,7 +24,9 @@ func (s *Service) adminHandler() http.Handler {
 // summary keeps the figures fresh for as long as somebody asks for them.
 func (s *Service) summary() status.Summary {
 	s.scraper.Refresh()
-	return s.status.Summary()
+	summary := s.status.Summary()
+	summary.Draining = new(s.draining.Load())
+	return summary
 }
 
 // ready returns why requests sent now would fail.

@@ -11,6 +11,7 @@ import (
 	"waitscope/internal/admit/access"
 	"waitscope/internal/admit/keys"
 	"waitscope/internal/app/config"
+	"waitscope/internal/explain/admin"
 	"waitscope/proxy"
 )
 
@@ -40,12 +41,12 @@ func (s *Service) identify(secret string) (proxy.Key, error) {
 	return key, nil
 }
 
-func (s *Service) roleOf(r *http.Request) (role string, presented bool) {
+func (s *Service) callerOf(r *http.Request) admin.Caller {
 	credentials := access.Credentials(r)
 	for _, credential := range credentials {
 		if key, err := s.ring.Identify(credential.Secret); err == nil {
-			return key.Role(), true
+			return admin.Caller{Presented: true, Name: key.Name(), Role: key.Role()}
 		}
 	}
-	return "", len(credentials) > 0
+	return admin.Caller{Presented: len(credentials) > 0}
 }

@@ -17,9 +17,7 @@ import (
 
 // Options are what the admin address shows and who may see it. All but Hosts and Log are required.
 type Options struct {
-	// Role returns the role of the request's key: client, monitor or admin. It is empty for a key
-	// that is missing or wrong, and presented tells those apart.
-	Role     func(*http.Request) (role string, presented bool)
+	Identify func(*http.Request) Caller
 	Loopback bool     // the address is loopback, so reading needs no key
 	Hosts    []string // names besides localhost under which reading needs no key
 
@@ -28,9 +26,16 @@ type Options struct {
 	Ready    func() error // its error is shown without a key
 	Load     func() proxy.Load
 	InFlight func() []proxy.Record // oldest first
-	Cancel   func(id string) bool
+	Cancel   func(id, adminKeyName string) bool
 	History  *history.Store
 	Log      *slog.Logger
+}
+
+// Caller is what a request's key says of its sender.
+type Caller struct {
+	Presented bool   // there was a key, right or wrong
+	Name      string // of the key
+	Role      string // client, monitor or admin; empty if the key is missing or wrong
 }
 
 type server struct {
@@ -106,19 +111,18 @@ func asset(w http.ResponseWriter, r *http.Request) {
 func (s *server) status(w http.ResponseWriter, _ *http.Request) { s.writeJSON(w, s.Status()) }
 
 func (s *server) role(w http.ResponseWriter, r *http.Request) {
-	role, _ := s.Role(r)
 	s.writeJSON(w, struct {
 		Role string `json:"role,omitempty"`
-	}{role})
+	}{s.Identify(r).Role})
 }
 
 func (s *server) cancel(w http.ResponseWriter, r *http.Request) {
-	id := r.PathValue("id")
-	if !s.Cancel(id) {
+	id, keyName := r.PathValue("id"), s.Identify(r).Name
+	if !s.Cancel(id, keyName) {
 		refuse(w, http.StatusNotFound, "not_in_flight", "No request with this id is in flight in this proxy. It may have ended already.")
 		return
 	}
-	s.Log.Info("an admin cancelled a request", "id", id, "from", r.RemoteAddr)
+	s.Log.Info("an admin cancelled a request", "id", id, "key", keyName, "from", r.RemoteAddr)
 	s.writeJSON(w, map[string]string{"cancelled": id})
 }
 

@@ -28,12 +28,12 @@ func newFixture() *fixture {
 	f := &fixture{}
 	inFlight := func() []proxy.Record { return f.inFlight }
 	f.Options = Options{
-		Role: func(r *http.Request) (string, bool) {
+		Identify: func(r *http.Request) Caller {
 			key, presented := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
 			if !slices.Contains([]string{"client", roleMonitor, roleAdmin}, key) {
-				return "", presented
+				return Caller{Presented: presented}
 			}
-			return key, true
+			return Caller{Presented: true, Name: "ops", Role: key}
 		},
 		Loopback: true,
 		Metrics:  http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "up 1\n") }),
@@ -41,9 +41,9 @@ func newFixture() *fixture {
 		Ready:    func() error { return nil },
 		Load:     func() proxy.Load { return proxy.Load{InFlight: proxy.Level{Now: len(f.inFlight), Peak: 300}} },
 		InFlight: inFlight,
-		Cancel: func(id string) bool {
+		Cancel: func(id, keyName string) bool {
 			f.cancelled = append(f.cancelled, id)
-			return id == "running"
+			return id == "running" && keyName == "ops"
 		},
 		History: history.InMemory(history.Options{InFlight: inFlight}),
 	}

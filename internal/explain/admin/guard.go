@@ -74,32 +74,32 @@ func (s *server) readRefusal(r *http.Request) *apierror.Error {
 	if s.Loopback && s.trustedHost(r.Host) {
 		return nil
 	}
-	role, presented := s.Role(r)
+	caller := s.Identify(r)
 	switch {
-	case role == roleMonitor || role == roleAdmin:
+	case caller.Role == roleMonitor || caller.Role == roleAdmin:
 		return nil
-	case !presented && s.Loopback:
+	case !caller.Presented && s.Loopback:
 		return &apierror.Error{Status: http.StatusForbidden, Code: "host_not_allowed",
 			Message: "Under this host name the admin address needs a monitor or admin key. To do without one, open it as localhost or list the name in admin_hosts."}
 	}
-	return keyRefusal(role, presented, "a monitor or admin key", roleMonitor)
+	return keyRefusal(caller, "a monitor or admin key", roleMonitor)
 }
 
 // actRefusal returns why the request may not change anything, or nil if it may.
 func (s *server) actRefusal(r *http.Request) *apierror.Error {
-	role, presented := s.Role(r)
-	if role == roleAdmin {
+	caller := s.Identify(r)
+	if caller.Role == roleAdmin {
 		return nil
 	}
-	return keyRefusal(role, presented, "an admin key", roleAdmin)
+	return keyRefusal(caller, "an admin key", roleAdmin)
 }
 
-func keyRefusal(role string, presented bool, needs, lowestRole string) *apierror.Error {
+func keyRefusal(caller Caller, needs, lowestRole string) *apierror.Error {
 	fix := "This needs " + needs + ". Make one with: waitscope keys new NAME --role " + lowestRole
 	switch {
-	case role != "":
-		return &apierror.Error{Status: http.StatusForbidden, Code: "insufficient_role", Message: "That key's role is " + role + ". " + fix}
-	case presented:
+	case caller.Role != "":
+		return &apierror.Error{Status: http.StatusForbidden, Code: "insufficient_role", Message: "That key's role is " + caller.Role + ". " + fix}
+	case caller.Presented:
 		return &apierror.Error{Status: http.StatusUnauthorized, Code: "invalid_api_key", Message: "That key is wrong, expired or revoked. " + fix}
 	}
 	return &apierror.Error{Status: http.StatusUnauthorized, Code: "missing_api_key", Message: fix}

@@ -23,11 +23,13 @@ type present struct {
 	Time            time.Time      `json:"time"`
 	Version         string         `json:"version"`
 	Status          status.Summary `json:"status"`
+	Counts          *counts        `json:"counts,omitempty"`
 	InFlight        *level         `json:"in_flight"`
 	Queue           *level         `json:"queue,omitempty"` // beyond the server's slots, by our own count
 	Gate            *level         `json:"gate,omitempty"`
 	TokensPerSecond *float64       `json:"tokens_per_second,omitempty"` // always an estimate
-	Requests        []proxy.Record `json:"requests"`                    // in flight, oldest first
+	Requests        []proxy.Record `json:"requests"`                    // in flight; see inTurns
+	Keys            []keyCount     `json:"keys"`
 	History         history.Health `json:"history"`
 }
 
@@ -44,18 +46,21 @@ func levelOf(l *proxy.Level) *level {
 }
 
 func (s *server) now(w http.ResponseWriter, r *http.Request) {
+	summary := s.Status()
 	load := s.Load()
 	inFlight := s.InFlight()
 	now := time.Now()
 	s.writeJSON(w, present{
 		Time:            now.UTC(),
 		Version:         version.String(),
-		Status:          s.Status(),
+		Status:          summary,
+		Counts:          countsOf(&summary, load, inFlight),
 		InFlight:        levelOf(&load.InFlight),
 		Queue:           levelOf(load.Server),
 		Gate:            levelOf(load.Gate),
 		TokensPerSecond: s.recentTokenRate(r.Context(), now, inFlight),
-		Requests:        append([]proxy.Record{}, inFlight[:min(len(inFlight), maxListedInFlight)]...),
+		Requests:        inTurns(inFlight)[:min(len(inFlight), maxListedInFlight)],
+		Keys:            busiestKeys(inFlight),
 		History:         s.History.Health(),
 	})
 }

@@ -68,6 +68,8 @@ func (p *params) choice(name string, choices ...string) string {
 	return value
 }
 
+func (p *params) flag(name string) bool { return p.choice(name, "true", "false") == "true" }
+
 // parsed returns the zero value for a parameter that is absent or wrong.
 func parsed[T any](p *params, name, expected string, parse func(string) (T, bool)) (value T) {
 	text := p.text(name)

@@ -3,6 +3,7 @@ package admin
 import (
 	"context"
 	"errors"
+	"math"
 	"net/http"
 	"slices"
 	"time"
@@ -36,8 +37,15 @@ func (s *server) requests(ctx context.Context, r *http.Request) (any, error) {
 		Slowest:  p.choice("sort", "newest", "slowest") == "slowest",
 		Limit:    min(p.count("limit"), history.MaxPage),
 		Cursor:   p.text("cursor"),
+
+		Overlapping: p.flag("overlapping"),
 	}
-	if err := p.check(); err != nil {
+	withUnfinished := p.flag("unfinished")
+	err := p.check()
+	if err == nil && withUnfinished {
+		filter.Unfinished, err = s.History.Unfinished(ctx)
+	}
+	if err != nil {
 		return nil, err
 	}
 	if filter.Outcome == abandoned {
@@ -99,16 +107,20 @@ func (s *server) timeline(ctx context.Context, r *http.Request) (any, error) {
 		return nil, err
 	}
 	extent, err := s.History.Extent(ctx)
-	blankBefore(&timeline, extent.From)
+	blankOutside(&timeline, extent.From, time.Now())
 	return timeline, err
 }
 
-// blankBefore makes the queue unknown before the history begins, where it would look empty.
-func blankBefore(timeline *history.Timeline, begin time.Time) {
-	buckets := int(begin.Sub(timeline.From).Seconds() * 1000 / max(timeline.BucketMs, 1e-3))
+// blankOutside makes the queue unknown before the history begins and in the future, where it would
+// look empty.
+func blankOutside(timeline *history.Timeline, begin, now time.Time) {
+	bucketOf := func(at time.Time) float64 {
+		return math.Floor(history.Milliseconds(at.Sub(timeline.From)) / max(timeline.BucketMs, 1e-3))
+	}
+	first, last := bucketOf(begin), bucketOf(now)
 	for _, series := range [][]*float64{timeline.Queue, timeline.Gate} {
 		for i, depth := range series {
-			if i < buckets && depth != nil && *depth == 0 {
+			if float64(i) > last || float64(i) < first && depth != nil && *depth == 0 {
 				series[i] = nil
 			}
 		}

@@ -56,7 +56,9 @@ func TestRequestsAreFilteredAndOrdered(t *testing.T) {
 		"min_e2e=3s":                         `["b","a"]`,
 		"to=2026-03-01T12:00:01Z":            `["a"]`,
 		"from=2026-03-01T13:00:01+01:00&to=": `["c","b"]`,
-		"since=1m":                           `[]`,
+		"from=2026-03-01T12:00:04.5Z":        `[]`,
+		"from=2026-03-01T12:00:04.5Z&overlapping=true": `["b","a"]`,
+		"since=1m": `[]`,
 	} {
 		if got := f.get("/api/requests?"+query).expect(t, 200, "").json("requests.#.id").Raw; got != want {
 			t.Errorf("?%s gives %s, want %s", query, got, want)

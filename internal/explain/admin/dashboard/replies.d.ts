@@ -1,11 +1,13 @@
 // The admin routes' replies, as far as the page reads them. Times of day are RFC 3339 strings.
 
-type Phase = "upload" | "gate" | "load" | "queue" | "prefill" | "queue_and_prefill" | "decode" | "other";
+type Phase = "upload" | "gate" | "load" | "queue" | "prefill" | "queue_and_prefill" | "prefill_and_decode" | "in_server" | "decode" | "other";
+type Ender = "client" | "admin" | "revocation" | "timeout" | "shutdown";
 
 interface RequestRecord extends Partial<Record<`${Phase}_ms`, number>> {
   id: string;
   time: string;
   instance?: string;
+  upstream?: string;
   trace_id?: string;
   model?: string;
   method?: string;
@@ -22,6 +24,8 @@ interface RequestRecord extends Partial<Record<`${Phase}_ms`, number>> {
   finish_reason?: string;
   ended_in_phase?: Phase;
   phase?: Phase;
+  ended_by?: Ender;
+  ended_by_key?: string;
   ttft_ms?: number;
   first_answer_ms?: number;
   e2e_ms: number;
@@ -33,6 +37,7 @@ interface RequestRecord extends Partial<Record<`${Phase}_ms`, number>> {
   tokens_source?: "server" | "counted";
   retractions?: number;
   queue_source?: "server" | "derived" | "estimated";
+  queue_error_ms?: number;
   client_stall_ms?: number;
   cold_start?: boolean;
   in_flight_at_arrival?: number;
@@ -40,6 +45,10 @@ interface RequestRecord extends Partial<Record<`${Phase}_ms`, number>> {
   server_running?: number;
   server_waiting?: number;
   server_sample_age_ms?: number;
+  outside_traffic?: boolean;
+  slots?: number;
+  gate_limit?: number;
+  priority?: number;
 }
 
 interface ServerStatus {
@@ -47,6 +56,8 @@ interface ServerStatus {
   build: string | null;
   state: "up" | "down" | "loading" | "asleep" | null;
   problem: string | null;
+  auth_failed: boolean | null;
+  draining: boolean | null;
   model_name: string | null;
   loaded_models?: string[];
   slots: number | null;
@@ -64,11 +75,13 @@ interface Present {
   time: string;
   version: string;
   status: ServerStatus;
+  counts?: { source: "proxy" | "server"; running: number; waiting: number; unclear: number };
   in_flight: Level;
   queue?: Level;
   gate?: Level;
   tokens_per_second?: number;
   requests: RequestRecord[];
+  keys: { key: string; requests: number }[];
   history: { in_memory: boolean; failing: boolean; dropped: number; last_cause?: string; refusals_skipped: number; set_aside?: string };
 }
 
@@ -150,4 +163,10 @@ interface WaitReport {
   findings: Finding[];
   notes: string[];
   too_little_data: boolean;
+  uncovered?: Required<Span>[];
 }
+
+// What the page makes of several replies.
+
+interface Overview { timeline: Timeline; report: WaitReport; loadedAt: number }
+interface RequestList { time?: { from: number; to: number }; openThen: RequestRecord[]; others: RequestRecord[]; more: boolean }

@@ -1,14 +1,12 @@
-// Signing in, and cancelling a request: the two places where the page asks for a key.
+// Signing in and out, and what a key changes on the page.
 
-import { ApiError, call, keepKey, session } from "./api.js";
-import { byId, h, name } from "./dom.js";
+import { ApiError, call, keepKey, send, session } from "./api.js";
+import { byId, closest } from "./dom.js";
 
 const signInKey = byId("sign-in-key", HTMLInputElement);
-const cancelKey = byId("cancel-key", HTMLInputElement);
-const cancelDialog = byId("cancel", HTMLDialogElement);
 
 /** Runs an action, and puts a refusal's words in the element. @param {HTMLElement} element @param {() => Promise<void>} action */
-async function reportingTo(element, action) {
+export async function reportingTo(element, action) {
   element.textContent = "";
   try {
     await action();
@@ -23,6 +21,7 @@ export function signIn(refusal) {
   const form = byId("sign-in");
   keepKey("");
   byId("sign-in-why").textContent = refusal.message;
+  byId("sign-in-clear").hidden = isSecureContext;
   form.hidden = false;
   signInKey.focus();
   return new Promise((resolve) => {
@@ -39,36 +38,15 @@ export function signIn(refusal) {
   });
 }
 
-/** Asks for confirmation, and for an admin key if none is in use. @param {string} id @param {string} what @param {() => void} done */
-export function askToCancel(id, what, done) {
-  const askForKey = () => {
-    byId("cancel-key-label").hidden = session.admin;
-    cancelKey.required = !session.admin;
-  };
-  askForKey();
-  byId("cancel-what").replaceChildren(h("span", {}, "This ends ", name(what), " at once, and its client gets no more of the reply."));
-  byId("cancel-error").textContent = "";
-  byId("cancel-form").onsubmit = (event) => {
-    event.preventDefault();
-    const key = session.admin ? session.key : cancelKey.value.trim();
-    reportingTo(byId("cancel-error"), async () => {
-      try {
-        await call(`requests/${encodeURIComponent(id)}/cancel`, { method: "POST", key });
-      } catch (error) {
-        if (error instanceof ApiError && error.needsKey) session.admin = false; // it may have been revoked since
-        askForKey();
-        throw error;
-      }
-      keepKey(key, "admin");
-      cancelDialog.close();
-      done();
-    });
-  };
-  cancelDialog.showModal();
-}
-
-cancelDialog.addEventListener("close", () => {
-  cancelKey.value = "";
+// A link cannot carry the key, so the page fetches the metrics itself.
+document.addEventListener("click", async (event) => {
+  if (!session.key || !closest(event, "#metrics-link")) return;
+  event.preventDefault();
+  byId("metrics-text").textContent = "";
+  byId("metrics", HTMLDialogElement).showModal();
+  await reportingTo(byId("metrics-error"), async () => {
+    byId("metrics-text").textContent = await (await send("metrics")).text();
+  });
 });
 
 byId("sign-out").addEventListener("click", () => {

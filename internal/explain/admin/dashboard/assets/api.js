@@ -37,24 +37,36 @@ export function keepKey(key, role) {
   else if (!key) withStorage(() => sessionStorage.removeItem(STORED_KEY));
 }
 
-/**
- * @param {string} path
- * @param {{query?: Record<string, string | number>, signal?: AbortSignal, method?: string, key?: string}} options
- * @returns {Promise<any>}
- */
-export async function call(path, { query = {}, signal, method = "GET", key = session.key } = {}) {
+/** @typedef {{query?: Record<string, string | number | boolean>, signal?: AbortSignal, method?: string, key?: string, timeout?: number}} CallOptions */
+
+const unreachable = () => new ApiError(0, "unreachable", "waitscope does not answer.");
+
+/** @param {Response} response @param {any} [body] */
+function refusal({ status }, body) {
+  return new ApiError(status, body?.error?.code ?? "", body?.error?.message ?? `The reply (HTTP ${status}) is not one of waitscope's.`);
+}
+
+/** Returns a successful reply, or throws an ApiError. @param {string} path @param {CallOptions} options */
+export async function send(path, { query = {}, signal, method = "GET", key = session.key, timeout = TIMEOUT } = {}) {
   if (/[^ -~]/.test(key)) throw new ApiError(401, "invalid_api_key", "That is not a key: it holds characters that no key has.");
   const search = new URLSearchParams(Object.entries(query).flatMap(([name, value]) => (value ? [[name, String(value)]] : [])));
-  const response = await fetch(`api/${path}${search.size ? `?${search}` : ""}`, {
+  const response = await fetch(`${path}${search.size ? `?${search}` : ""}`, {
     method,
     headers: key ? { Authorization: `Bearer ${key}` } : {},
-    signal: AbortSignal.any([AbortSignal.timeout(TIMEOUT), ...(signal ? [signal] : [])]),
+    signal: AbortSignal.any([AbortSignal.timeout(timeout), ...(signal ? [signal] : [])]),
   }).catch(() => {
-    throw new ApiError(0, "unreachable", "waitscope does not answer.");
+    throw unreachable();
   });
-  const body = await response.json().catch(() => undefined);
-  if (response.ok && body) return body;
-  throw new ApiError(response.status, body?.error?.code ?? "", body?.error?.message ?? `The reply (HTTP ${response.status}) is not one of waitscope's.`);
+  if (!response.ok) throw refusal(response, await response.json().catch(() => undefined));
+  return response;
+}
+
+/** Calls one of the JSON routes. @param {string} path @param {CallOptions} options @returns {Promise<any>} */
+export async function call(path, options = {}) {
+  const response = await send(`api/${path}`, options);
+  return response.json().catch((error) => {
+    throw error instanceof SyntaxError ? refusal(response) : unreachable();
+  });
 }
 
 let clockOffset = 0;

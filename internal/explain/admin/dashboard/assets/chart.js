@@ -10,17 +10,18 @@ const PAD = 9;
 const AXIS = 24;
 
 /** @typedef {{dot: Dot, x: number, y: number}} Point */
-/** @typedef {{width: number, from: number, to: number, x: (time: number) => number, ticks: ReturnType<typeof timeTicks>}} Frame */
+/** @typedef {{width: number, from: number, to: number, gaps: {from: number, to: number}[], x: (time: number) => number, ticks: ReturnType<typeof timeTicks>}} Frame */
 
 /** @type {Record<Dot["kind"], string>} */
-export const DOT_KINDS = { ttft: "First token", unstreamed: "Unstreamed, until decode", waiting: "Still waiting", abandoned: "Gave up" };
+export const DOT_KINDS = { ttft: "First token", unstreamed: "Unstreamed, until decode", waiting: "No output yet", abandoned: "Gave up" };
 
-/** @param {Timeline} timeline @param {number} width @returns {Frame} */
-export function frameOf(timeline, width) {
+/** The axis ends at the present, although the last bucket may not. @param {Timeline} timeline @param {number} width @param {number} now @param {Required<Span>[]} uncovered @returns {Frame} */
+export function frameOf(timeline, width, now, uncovered) {
   const from = Date.parse(timeline.from);
-  const to = Date.parse(timeline.to);
+  const to = Math.max(Math.min(Date.parse(timeline.to), now), from + 1);
   const plot = width - LEFT - RIGHT;
-  return { width, from, to, x: (time) => LEFT + ((time - from) / (to - from)) * plot, ticks: timeTicks(from, to, Math.max(plot / 85, 3)) };
+  const gaps = uncovered.map((gap) => ({ from: Math.max(Date.parse(gap.from), from), to: Math.min(Date.parse(gap.to), to) })).filter((gap) => gap.from < gap.to);
+  return { width, from, to, gaps, x: (time) => LEFT + ((time - from) / (to - from)) * plot, ticks: timeTicks(from, to, Math.max(plot / 85, 3)) };
 }
 
 /** @param {number} n */
@@ -36,6 +37,7 @@ function shape(kind, x, y, r) {
 /** @param {Frame} frame @param {{y: number, label: string}[]} levels @param {number} bottom */
 function grid(frame, levels, bottom) {
   return svg("g", { class: "grid" },
+    frame.gaps.map(({ from, to }) => svg("rect", { class: "uncovered", x: px(frame.x(from)), y: PAD, width: px(frame.x(to) - frame.x(from)), height: bottom - PAD })),
     svg("path", { d: levels.map(({ y }) => `M${LEFT} ${Math.round(y) + 0.5}H${frame.width - RIGHT}`).join("") }),
     svg("path", { class: "faint", d: frame.ticks.map(({ time }) => `M${Math.round(frame.x(time)) + 0.5} ${PAD}V${bottom}`).join("") }),
     levels.map(({ y, label }) => svg("text", { x: LEFT - 8, y: px(y + 4), "text-anchor": "end" }, label)));
@@ -57,7 +59,7 @@ export function waitLane(timeline, frame, chosen) {
   const ticks = waits.length ? waitTicks(waits.reduce((a, b) => Math.min(a, b)), waits.reduce((a, b) => Math.max(a, b))) : waitTicks(100, 3000);
   const [low, high] = [Math.log(ticks[0] ?? 1), Math.log(ticks.at(-1) ?? 1)];
   const y = (/** @type {number} */ ms) => height - PAD - Math.min(Math.max((Math.log(ms) - low) / (high - low), 0), 1) * (height - 2 * PAD);
-  const points = timeline.dots.map((dot) => ({ dot, x: Math.max(frame.x(Date.parse(dot.time)), LEFT), y: y(dot.ms) }));
+  const points = timeline.dots.map((dot) => ({ dot, x: Math.min(Math.max(frame.x(Date.parse(dot.time)), LEFT), frame.width - RIGHT), y: y(dot.ms) }));
   const kinds = /** @type {Dot["kind"][]} */ (Object.keys(DOT_KINDS));
   const radius = points.length > 1000 ? 2 : points.length > 250 ? 2.5 : 3.25;
   const isDim = (/** @type {Point} */ point) => Boolean(chosen.key) && point.dot.key?.toLowerCase() !== chosen.key.toLowerCase();
@@ -73,6 +75,7 @@ export function waitLane(timeline, frame, chosen) {
     nodes: [
       h("div", { class: "legend" }, h("b", {}, "Each request's wait"),
         shown.map((kind) => legendItem(DOT_KINDS[kind], `dot ${kind}`, shape(kind, 7, 6, 3.25))),
+        frame.gaps.length > 0 && legendItem("Not in the history", "uncovered", "M1 2h12v9h-12z"),
         h("span", { class: "aside" }, timeline.thinned ? "Thinned, keeping the slowest" : "Drag to zoom, choose a dot to open it")),
       svg("svg", { id: "wait-lane", width: frame.width, height, "aria-hidden": "true" },
         grid(frame, levels, height - PAD), layers,

@@ -8,6 +8,9 @@ import { currentView, fixed, go, href, navigate, rangeOf } from "./view.js";
 
 const STORED_THEME = "waitscope-theme";
 const ATTENTION = 6000; // how long after the last move or key someone is taken to be choosing
+const REVEALED = 420; // pixels of a card, enough for the whole chart
+const root = document.documentElement;
+const panelCovers = matchMedia("(max-width: 1099px)");
 let toastTimer = 0;
 let lastInput = -Infinity;
 
@@ -34,6 +37,7 @@ export function onAction(action, handle) {
 }
 
 onAction("close-dialog", (button) => button.closest("dialog")?.close());
+onAction("unfreeze", () => getSelection()?.removeAllRanges());
 
 // The link fixes a live range, so that whoever opens it later sees what was meant.
 onAction("copy-link", async () => {
@@ -49,18 +53,30 @@ onAction("copy-link", async () => {
   }
 });
 
+/** Scrolls to the card that a change of the view shows in, unless its top part is in sight. @param {string} id */
+function reveal(id) {
+  const { top, height } = byId(id).getBoundingClientRect();
+  const covered = parseFloat(getComputedStyle(root).scrollPaddingTop) - 1;
+  if (top < covered || top + Math.min(height, REVEALED) > innerHeight) byId(id).scrollIntoView();
+}
+
 document.addEventListener("click", (event) => {
   const link = closest(event, "a[href]");
   if (!(link instanceof HTMLAnchorElement) || link.pathname !== location.pathname || link.hash) return;
   if (event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
   event.preventDefault();
-  if (link.href !== location.href) navigate(link.href);
+  const target = link.dataset.reveal;
+  const address = new URL(link.href);
+  if (target && panelCovers.matches) address.searchParams.delete("request");
+  if (address.href !== location.href) navigate(address.href);
+  if (target) reveal(target);
 });
 
 /** Moves the focus to the neighbouring row. An open request follows it down the waterfall. @param {KeyboardEvent} event */
 function moveInList(event) {
   const item = closest(event, ".rows > li");
-  const next = (event.key === "ArrowDown" ? item?.nextElementSibling : item?.previousElementSibling)?.querySelector("a");
+  const items = [...(item?.closest("section")?.querySelectorAll(".rows > li") ?? [])];
+  const next = item && items[items.indexOf(item) + (event.key === "ArrowDown" ? 1 : -1)]?.querySelector("a");
   if (!next) return;
   event.preventDefault();
   next.focus();
@@ -71,8 +87,10 @@ document.addEventListener("keydown", (event) => {
   const command = (event.ctrlKey || event.metaKey) && !event.altKey; // some layouts type [ with Ctrl and Alt
   if (command || event.defaultPrevented || closest(event, "input, select, dialog")) return;
   const step = /** @type {Record<string, Parameters<typeof go>[0]>} */ (steps())[event.key === "=" ? "+" : event.key];
-  if (step) go(step);
-  else if (event.key === "ArrowDown" || event.key === "ArrowUp") moveInList(event);
+  if (step) {
+    go(step);
+    reveal("timeline");
+  } else if (event.key === "ArrowDown" || event.key === "ArrowUp") moveInList(event);
   else if (event.key === "Escape" && currentView().request) go({ request: "" });
   else if (event.key === "?") byId("help", HTMLDialogElement).showModal();
   else if (event.key === "/") {
@@ -86,7 +104,13 @@ byId("detail-close").addEventListener("click", () => go({ request: "" }));
 byId("help-open").addEventListener("click", () => byId("help", HTMLDialogElement).showModal());
 render(byId("help-phases"), PHASE_ORDER.flatMap((phase) => [h("dt", {}, swatch(phase), PHASES[phase].label), h("dd", {}, PHASES[phase].meaning)]));
 
-const root = document.documentElement;
+// These stick to the top of the window, so the styles need their heights to keep things from under them.
+for (const id of ["banners", "range"]) {
+  const bar = byId(id);
+  const height = () => (getComputedStyle(bar).position === "sticky" ? bar.offsetHeight : 0);
+  new ResizeObserver(() => root.style.setProperty(`--${id}`, `${height()}px`)).observe(bar);
+}
+
 root.dataset.theme = withStorage(() => localStorage.getItem(STORED_THEME)) ?? "";
 
 // Choosing the system's own theme goes back to following the system.

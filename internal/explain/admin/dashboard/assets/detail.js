@@ -1,9 +1,10 @@
 // One request: what it waited for, who was ahead of it, and what it found on arrival.
 
-import { h, name } from "./dom.js";
+import { facts, h, name, userName } from "./dom.js";
+import { abandoned, ending, outcomeBadge } from "./endings.js";
+import { cancelButton } from "./flight.js";
 import { UNKNOWN, approx, count, duration, moment, percent, plural, zone } from "./format.js";
-import { cancelButton } from "./now.js";
-import { PHASES, abandoned, bar, endOf, outcomeBadge, segments, startOf, swatch } from "./phases.js";
+import { PHASES, bar, endOf, segments, startOf, swatch } from "./phases.js";
 import { around, href } from "./view.js";
 
 /** @import {Child} from "./dom.js" */
@@ -11,16 +12,11 @@ import { around, href } from "./view.js";
 const QUEUE_SOURCES = {
   server: "The server stated the queue time.",
   derived: "Queue is the time in the server less the work that the server reported.",
-  estimated: "Queue and prefill are estimates, from replaying arrivals through the server's slots.",
+  estimated: "Queue and prefill are estimates, from the order of arrivals and the server's capacity.",
 };
 
 /** @param {string} title @param {...(Child | Child[])} content */
 const section = (title, ...content) => h("section", { "data-id": title }, h("h3", {}, title), ...content);
-
-/** @param {...([string, Child] | false)} rows a row without a value is left out */
-function facts(...rows) {
-  return h("dl", { class: "facts" }, rows.flatMap((row) => (row && row[1] ? [h("dt", {}, row[0]), h("dd", {}, row[1])] : [])));
-}
 
 /** @param {RequestRecord} request */
 function headline(request) {
@@ -28,7 +24,9 @@ function headline(request) {
   if (request.outcome === "rejected") return "Refused by waitscope";
   if (request.ttft_ms !== undefined) return `${duration(request.ttft_ms)} to the first token`;
   if (abandoned(request)) return `Gave up after ${total}, with nothing`;
+  if (request.phase === "prefill_and_decode") return `${total} so far, and being generated`;
   if (!request.outcome) return `${total} so far, with no output yet`;
+  if (request.outcome === "cancelled" && request.ended_in_phase === "prefill_and_decode") return `Cut off after ${total}, while being generated`;
   return { ok: `${total} to the whole reply`, error: `Failed after ${total}`, timeout: `Timed out after ${total}`, cancelled: `Cancelled after ${total}` }[request.outcome];
 }
 
@@ -38,16 +36,17 @@ const guessed = ({ request, behind }) => behind.uncertain || request.queue_sourc
 /** The wait's largest part, and who caused it, in a sentence. @param {Detail} detail */
 function verdict(detail) {
   const { request, behind } = detail;
-  if (request.outcome === "rejected") return [`The server never saw it: ${request.error_type ?? `HTTP ${request.status}`}.`];
+  if (request.outcome === "rejected") return ["The server never saw it."];
   const [most] = segments(request).filter(({ phase }) => phase !== "decode" && phase !== "other").sort((a, b) => b.ms - a.ms);
   if (!most) return [];
-  const queued = ["gate", "queue", "queue_and_prefill"].includes(most.phase) && behind.total > 0;
+  const queued = ["gate", "queue", "queue_and_prefill", "in_server"].includes(most.phase) && behind.total > 0;
   const holder = queued ? behind.keys?.[0] : undefined;
   return [
     `It ${request.outcome ? "spent" : "has spent"} `, h("b", {}, approx(duration(most.ms), most.estimated)), ` ${PHASES[most.phase].doing}`,
     queued && `, ${behind.uncertain ? "alongside" : "behind"} ${plural(behind.total, "request")}`, ". ",
     ...(holder?.share ? [h("b", {}, name(holder.key, "Keyless clients")), ` held ${approx(percent(holder.share), guessed(detail))} of the slot time meanwhile. `] : []),
-    request.cold_start && "The model was asleep or unloaded when it arrived.",
+    request.cold_start && "The model was asleep or unloaded when it arrived. ",
+    request.outside_traffic && "The server also had requests that did not pass through waitscope.",
   ];
 }
 
@@ -62,7 +61,8 @@ function breakdown(request) {
           phase === request.ended_in_phase && h("span", { class: "error" }, " ended here")),
         h("td", {}, approx(duration(ms), estimated)), h("td", { class: "muted" }, percent(request.e2e_ms ? ms / request.e2e_ms : undefined)))),
       h("tr", { class: "sum" }, h("th", { scope: "row" }, request.outcome ? "Total" : "So far"), h("td", {}, duration(request.e2e_ms)), h("td")))),
-    request.queue_source && h("p", { class: "hint" }, QUEUE_SOURCES[request.queue_source]));
+    request.queue_source && h("p", { class: "hint" }, QUEUE_SOURCES[request.queue_source],
+      request.queue_error_ms !== undefined && ` It may be off by ${duration(request.queue_error_ms)}.`));
 }
 
 /** Draws a request within a window of time, cut off at its edges. @param {RequestRecord} request @param {number} from @param {number} to */
@@ -79,15 +79,19 @@ function clippedBar(request, from, to) {
 /** @param {RequestRecord} request */
 const slotTaken = (request) => startOf(request) + (request.gate_ms ?? 0) + (request.load_ms ?? 0) + (request.queue_ms ?? 0);
 
+/** What to say where no request is known to have been ahead. @param {Detail} detail */
+function nobodyAhead({ request, behind }) {
+  const waited = behind.wait && Date.parse(behind.wait.to) - Date.parse(behind.wait.from) > 250 && !behind.uncertain;
+  if (request.outside_traffic) return "No request through waitscope. The server had traffic that bypasses it.";
+  if (waited) return "No request through waitscope. The server may have been busy with traffic that bypasses it.";
+  if (request.in_server_ms !== undefined && request.in_flight_at_arrival !== 0) return "That cannot be told: an unstreamed reply does not show whether it waited.";
+  return "Nobody: it waited behind no other request.";
+}
+
 /** @param {Detail} detail */
 function ahead(detail) {
   const { request, behind } = detail;
-  if (!behind.wait || !behind.total) {
-    const waited = behind.wait && Date.parse(behind.wait.to) - Date.parse(behind.wait.from) > 250 && !behind.uncertain;
-    return section("Who was ahead", h("p", { class: "muted" }, waited
-      ? "No request through waitscope. The server may have been busy with traffic that bypasses it."
-      : "Nobody: it waited behind no other request."));
-  }
+  if (!behind.wait || !behind.total) return section("Who was ahead", h("p", { class: "muted" }, nobodyAhead(detail)));
   const [waitFrom, waitTo] = [Date.parse(behind.wait.from), Date.parse(behind.wait.to)];
   const margin = Math.max((waitTo - waitFrom) / 5, 1);
   const others = (behind.requests ?? []).map(({ record }) => record).sort((a, b) => slotTaken(a) - slotTaken(b));
@@ -138,22 +142,32 @@ function identity(request) {
     ["Ending", [request.status ? `HTTP ${request.status}` : "", request.outcome, request.error_type, request.finish_reason].filter(Boolean).join(", ") || UNKNOWN],
     ["Client", text(request.client_address)],
     ["User agent", text(request.user_agent)],
+    ["Server", text(request.upstream)],
+    ["Slots", request.slots !== undefined && count(request.slots)],
+    ["Gate's limit", request.gate_limit !== undefined && count(request.gate_limit)],
+    ["Key's priority", request.priority ? String(request.priority) : null],
     ["Instance", text(request.instance)],
     ["Id", h("code", {}, request.id)],
     ["Trace", request.trace_id && h("code", {}, request.trace_id)]));
 }
 
-/** @param {Detail} detail */
-export function describe(detail) {
+/** @param {Detail} detail @param {boolean} stale whether newer figures are overdue */
+export function describe(detail, stale) {
   const { request } = detail;
+  const unsure = stale && !request.outcome;
+  const why = ending(request);
   const served = Boolean(request.operation) && request.outcome !== "rejected";
   return [
     h("div", { class: "lead" },
-      h("p", { class: "byline" }, h("b", {}, name(request.key, "no key")), request.user && name(request.user),
-        h("span", { class: "muted" }, `${moment(startOf(request))} ${zone(startOf(request))}`), outcomeBadge(request)),
+      unsure && h("p", { class: "banner warn", "data-id": "stale" }, `Not live: this is how it stood at ${moment(endOf(request))}.`),
+      h("p", { class: "byline" }, h("b", {}, name(request.key, "no key")), request.user && userName(request.user),
+        h("span", { class: "muted" }, `${moment(startOf(request))} ${zone(startOf(request))}`), !unsure && outcomeBadge(request)),
       h("p", { id: "headline" }, headline(request)),
+      why && h("p", { id: "ending" }, name(`${why}.`)),
       h("p", { id: "verdict" }, verdict(detail)),
-      h("p", { class: "buttons" }, h("a", { href: href(around(startOf(request), endOf(request))) }, "Zoom the timeline to it"), !request.outcome && cancelButton(request))),
+      h("p", { class: "buttons" },
+        h("a", { href: href(around(startOf(request), endOf(request))), "data-reveal": "timeline" }, "Zoom the timeline to it"),
+        !request.outcome && !stale && cancelButton(request))),
     ...(served ? [breakdown(request), ahead(detail), arrival(request), reply(request)] : []),
     identity(request),
   ];

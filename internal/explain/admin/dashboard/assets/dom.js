@@ -49,6 +49,23 @@ export function name(text, absent = "none") {
   return text ? h("bdi", { title: text }, text) : h("span", { class: "unknown" }, absent);
 }
 
+/** A header holds only ASCII, so front ends percent-encode a user's name. @param {string} user */
+export function plainUser(user) {
+  try {
+    return decodeURIComponent(user);
+  } catch { // a percent sign of its own
+    return user;
+  }
+}
+
+/** @param {string | undefined} user */
+export const userName = (user) => name(user && plainUser(user), "no user");
+
+/** @param {...([string, Child] | false)} rows a row without a value is left out */
+export function facts(...rows) {
+  return h("dl", { class: "facts" }, rows.flatMap((row) => (row && row[1] ? [h("dt", {}, row[0]), h("dd", {}, row[1])] : [])));
+}
+
 /** @param {string} title @param {...Child} advice */
 export function empty(title, ...advice) {
   return h("div", { class: "empty" }, h("strong", {}, title), h("p", {}, advice));
@@ -74,17 +91,25 @@ document.addEventListener("selectionchange", () => {
 
 /**
  * Makes parent's children look like the given ones, changing only what differs, so that focus,
- * hover and scrolling survive. While text in it is selected, the update waits.
+ * hover and scrolling survive. While text in it is selected, the update waits, and parent is
+ * marked as frozen.
  * @param {Element} parent
  * @param {...(Child | Child[])} children
  */
 export function render(parent, ...children) {
   const selection = getSelection();
-  if (selection && !selection.isCollapsed && selection.containsNode(parent, true)) {
-    held.set(parent, nodes(children));
-    return;
-  }
+  const wanted = nodes(children);
+  const same = () => wanted.length === parent.childNodes.length && wanted.every((node, i) => node.isEqualNode(parent.childNodes[i] ?? null));
+  if (selection && !selection.isCollapsed && selection.containsNode(parent, true) && !same()) {
+    held.set(parent, wanted);
+    parent.toggleAttribute("data-frozen", true);
+  } else renderAtOnce(parent, wanted);
+}
+
+/** Like render, for what must not wait for a selection. @param {Element} parent @param {...(Child | Child[])} children */
+export function renderAtOnce(parent, ...children) {
   held.delete(parent);
+  parent.removeAttribute("data-frozen");
   const focused = document.activeElement;
   patchChildren(parent, nodes(children));
   // Moving an element drops its focus.

@@ -34,9 +34,12 @@ export function count(n) {
   return n < 100_000 ? exact.format(n < 100 ? n : Math.round(n)) : compact.format(n);
 }
 
+/** A count that is never shortened, for figures that must add up. @param {Figure} n */
+export const exactCount = (n) => (n === null || n === undefined ? UNKNOWN : exact.format(n));
+
 /** @param {number} n @param {string} noun */
 export function plural(n, noun) {
-  return `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
+  return `${exactCount(n)} ${noun}${n === 1 ? "" : "s"}`;
 }
 
 /** @param {Figure} share from 0 to 1 */
@@ -48,7 +51,8 @@ export function percent(share) {
 
 /** @param {string} text @param {boolean | undefined} estimated */
 export function approx(text, estimated) {
-  return estimated && text !== UNKNOWN ? `≈${text}` : text;
+  if (!estimated || text === UNKNOWN) return text;
+  return `≈${text.replace(">99%", "100%").replace("<1%", "0%")}`;
 }
 
 const clockFormat = new Intl.DateTimeFormat("en", { hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23" });

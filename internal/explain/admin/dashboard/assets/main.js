@@ -1,19 +1,23 @@
 // Joins the feeds to the parts of the page that show them.
 
-import { askToCancel, signIn } from "./access.js";
+import { signIn } from "./access.js";
 import { now, session } from "./api.js";
+import { askToCancel } from "./cancel.js";
 import { attended, onAction, toast } from "./controls.js";
 import { describe } from "./detail.js";
-import { byId, empty, h, render } from "./dom.js";
-import { MOST_ROWS, feeds, follow, news, showMore } from "./feeds.js";
-import { MINUTE, clock, moment } from "./format.js";
-import { banner, footer, inFlight, serverLine, tiles, troubles } from "./now.js";
+import { byId, empty, h, render, renderAtOnce } from "./dom.js";
+import { MOST_ROWS, feeds, follow, news, rowsWanted } from "./feeds.js";
+import { drawFilters } from "./filters.js";
+import { inFlight } from "./flight.js";
+import { MINUTE, moment } from "./format.js";
+import { banner, footer, serverLine, tiles, troubles } from "./now.js";
 import { endOf, startOf } from "./phases.js";
 import { drawRange } from "./range.js";
-import { episodes, findings, heading, phases, rangeSummary, usage } from "./report.js";
+import { coverage, episodes, findings, heading, phases, rangeSummary } from "./report.js";
 import { chartInUse, drawChart, drawNoChart } from "./timeline.js";
-import { around, currentView, fixed, href, navigate, rangeOf } from "./view.js";
-import { bestAlignment, drawFilters, drawListControls, waterfall } from "./waterfall.js";
+import { usage } from "./usage.js";
+import { NO_FILTERS, around, currentView, filtersOf, fixed, href, navigate, rangeOf, sought } from "./view.js";
+import { bestAlignment, drawListControls, waterfall } from "./waterfall.js";
 
 const main = byId("main");
 const panel = byId("detail");
@@ -25,7 +29,8 @@ let alignment;
 let opener = null;
 // Whether the next news answers a change of the view, and is not just a refresh.
 let listIsNew = true;
-let detailIsNew = true;
+/** @type {RequestRecord[]} the rows of In flight, which lag behind the feed while they are held */
+let shownInFlight = [];
 let cancelled = ""; // its row must go, even from under the pointer
 
 /** What stands in for a feed that has no value. @param {{error?: Error}} feed */
@@ -38,23 +43,34 @@ function aimedAt(list) {
   return attended() && Boolean(list.querySelector(canHover.matches ? ".rows:hover, .rows :focus-visible" : ".rows :focus-visible"));
 }
 
+function banners() {
+  const { value: present, error, stale } = feeds.present;
+  if (stale) {
+    const shown = present ? `What is shown is from ${moment(Date.parse(present.time))}. ` : "";
+    return [banner("bad", error?.message ?? "waitscope does not answer.", `${shown}Check that it is running. This page keeps trying.`)];
+  }
+  const overdue = [feeds.overview, feeds.list].find((feed) => feed.stale && feed.value);
+  return [
+    ...(present ? troubles(present) : []),
+    overdue && banner("warn", "The history shown is out of date.", overdue.error?.message ?? "It is slow to answer. A shorter range is quicker."),
+  ];
+}
+
 function drawPresent() {
-  const { value: present, error } = feeds.present;
-  const stale = present ? `What is shown is from ${clock(Date.parse(present.time))}. ` : "";
-  const failed = [feeds.overview, feeds.list].find((feed) => feed.error && feed.value)?.error;
-  main.classList.toggle("offline", Boolean(error));
+  const { value: present, stale } = feeds.present;
+  main.classList.toggle("offline", stale);
   byId("sign-out").hidden = !session.key;
-  render(byId("server"), serverLine(error ? undefined : present?.status));
-  render(byId("banners"),
-    error ? banner("bad", error.message, `${stale}Check that it is running. This page keeps trying.`) : present && troubles(present),
-    !error && failed && banner("warn", "The history shown is out of date.", failed.message));
-  drawRange();
+  renderAtOnce(byId("server"), serverLine(stale ? undefined : present?.status));
+  renderAtOnce(byId("banners"), banners());
+  drawRange(stale);
   if (!present) return;
-  render(byId("now"), tiles(present, feeds.recent.error ? undefined : feeds.recent.value?.report));
+  render(byId("now"), tiles(present, feeds.recent.stale ? undefined : feeds.recent.value?.report));
   render(byId("footer"), footer(present, feeds.recent.value?.extent));
   const held = aimedAt(byId("flight")) && !byId("flight").querySelector(`[data-id="${CSS.escape(cancelled)}"]`);
   byId("flight").classList.toggle("held", held);
-  if (!held) render(byId("flight"), inFlight(present));
+  if (held) return;
+  shownInFlight = present.requests;
+  render(byId("flight"), inFlight(present));
 }
 
 function drawOverview() {
@@ -66,15 +82,16 @@ function drawOverview() {
   }
   render(byId("timeline-summary"), value && rangeSummary(value.report));
   drawFilters(value?.report);
-  if (value) drawChart(value.timeline, value.report.queue.episodes);
+  render(byId("coverage"), value && coverage(value.report));
+  byId("timeline").classList.remove("held");
+  if (value) drawChart(value);
   else drawNoChart(placeholder(feeds.overview));
 }
 
 function noRequests() {
-  const { key, user, model, outcome } = currentView();
   const last = Date.parse(feeds.recent.value?.extent.to ?? "");
-  if (key || user || model || outcome) {
-    return empty("No request matches", h("a", { href: href({ key: "", user: "", model: "", outcome: "" }) }, "Clear the filters"), " or choose a longer range.");
+  if (Object.values(filtersOf(currentView())).some(Boolean)) {
+    return empty("No request matches", h("a", { href: href(NO_FILTERS) }, "Clear the filters"), " or choose a longer range. A name must be typed whole.");
   }
   if (last) {
     return empty("No request ended in this range", `The latest ended at ${moment(last)}. `, h("a", { href: href(fixed(last - 14 * MINUTE, last + MINUTE)) }, "Go there"));
@@ -83,25 +100,37 @@ function noRequests() {
     h("code", {}, "waitscope demo"), ".");
 }
 
+const listed = () => [...(feeds.list.value?.openThen ?? []), ...(feeds.list.value?.others ?? [])];
+
 function drawList() {
-  const { value: page, outdated } = feeds.list;
-  const requests = page?.requests ?? [];
+  const { value: list, outdated } = feeds.list;
+  const requests = listed();
   if (requests.length > 1 && !outdated) alignment ??= bestAlignment(requests);
   const align = currentView().align || alignment || "arrival";
-  const more = requests.length < MOST_ROWS ? h("button", { "data-action": "more" }, "Show more") : "Choose a shorter range to see the rest.";
+  const more = rowsWanted() < MOST_ROWS ? h("button", { "data-action": "more" }, "Show more") : "Choose a shorter range to see the rest.";
   byId("requests").classList.remove("held");
   byId("waterfall").classList.toggle("outdated", outdated);
   drawListControls(requests, align);
-  if (!page) render(byId("waterfall"), placeholder(feeds.list));
+  if (!list) render(byId("waterfall"), placeholder(feeds.list));
   else if (!requests.length) render(byId("waterfall"), noRequests());
-  else render(byId("waterfall"), waterfall(requests, align), page.next && h("p", { class: "more hint" }, more));
+  else render(byId("waterfall"), waterfall(list, align), list.more && h("p", { class: "more hint" }, more));
+}
+
+function detailBody() {
+  const { value, error, failures, stale } = feeds.detail;
+  const missing = error?.code === "request_not_found";
+  if (!value) return missing ? empty("No such request", error.message) : placeholder(feeds.detail);
+  // Once missing is no proof, since a request that has just ended is missing for a moment.
+  if (missing && failures > 1 && !value.request.outcome) {
+    return empty("Its ending was lost", `It was last seen open at ${moment(endOf(value.request))}, and is not in the history. `,
+      "Most likely waitscope was killed, which ends every open request.");
+  }
+  return describe(value, stale || feeds.present.stale);
 }
 
 function drawDetail() {
-  const { value, error, outdated } = feeds.detail;
-  const missing = error?.code === "request_not_found" && empty("No such request", error.message);
-  byId("detail-body").classList.toggle("outdated", outdated);
-  render(byId("detail-body"), value ? describe(value) : missing || placeholder(feeds.detail));
+  byId("detail-body").classList.toggle("outdated", feeds.detail.outdated);
+  render(byId("detail-body"), detailBody());
 }
 
 function togglePanel() {
@@ -131,7 +160,7 @@ function changeView() {
   const shown = feeds.detail.value?.request.id;
   follow();
   if (feeds.list.outdated) [alignment, listIsNew] = [undefined, true];
-  if (shown !== currentView().request) [panel.scrollTop, detailIsNew] = [0, true];
+  if (shown !== currentView().request) panel.scrollTop = 0;
   drawAll();
 }
 
@@ -146,34 +175,47 @@ news.addEventListener("present", async () => {
   } else if (main.hidden) {
     main.hidden = false;
     changeView();
-  } else drawPresent();
+  } else {
+    drawPresent();
+    drawDetail();
+  }
 });
 
-news.addEventListener("recent", () => feeds.list.value?.requests.length === 0 && drawList());
-news.addEventListener("overview", () => !(rangeOf(currentView(), now()).live && attended() && chartInUse()) && drawOverview());
+news.addEventListener("recent", () => feeds.list.value && !listed().length && drawList());
+
+news.addEventListener("overview", () => {
+  if (rangeOf(currentView(), now()).live && attended() && chartInUse()) byId("timeline").classList.add("held");
+  else drawOverview();
+});
 
 news.addEventListener("list", () => {
   if (listIsNew || !rangeOf(currentView(), now()).live || !aimedAt(byId("waterfall"))) drawList();
   else byId("requests").classList.add("held");
-  listIsNew = false;
+  listIsNew = feeds.list.outdated;
 });
 
-// A request that was opened by its id may lie outside the range, which then moves to it.
+// A request that was opened by its id alone may lie outside the range, which then moves to it.
 news.addEventListener("detail", () => {
   const request = feeds.detail.value?.request;
   const { from, to } = rangeOf(currentView(), now());
-  const outside = detailIsNew && request?.outcome && (endOf(request) < from || startOf(request) > to);
-  detailIsNew = false;
-  if (outside) navigate(href(around(startOf(request) - MINUTE, endOf(request) + MINUTE)), true);
-  else drawDetail();
+  const found = request?.id === sought.id;
+  if (found) sought.id = "";
+  if (found && request.outcome && (endOf(request) < from || startOf(request) > to)) {
+    navigate(href(around(startOf(request) - MINUTE, endOf(request) + MINUTE)), true);
+  } else drawDetail();
 });
 
-onAction("more", showMore);
-onAction("cancel", ({ dataset: { request = "", what = "" } }) => askToCancel(request, what, () => {
-  cancelled = request;
-  toast("Request cancelled");
-  feeds.present.refresh();
-}));
+onAction("more", () => navigate(href({ rows: String(Math.min(rowsWanted() * 2, MOST_ROWS)) }), true));
+
+onAction("cancel", ({ dataset: { request: id } }) => {
+  const request = [feeds.detail.value?.request, ...(feeds.present.value?.requests ?? []), ...shownInFlight].find((other) => other?.id === id);
+  if (!request) return;
+  askToCancel(request, () => {
+    cancelled = request.id;
+    toast("Request cancelled");
+    feeds.present.refresh();
+  });
+});
 
 let width = 0;
 new ResizeObserver(() => {

@@ -1,20 +1,18 @@
 // The present: the server's state, the headline figures, the requests in flight, and what is amiss.
 
-import { empty, h, name } from "./dom.js";
+import { h, name } from "./dom.js";
 import { UNKNOWN, approx, count, duration, percent, plural } from "./format.js";
-import { PHASES, outcomeBadge, segments, swatch } from "./phases.js";
-import { href } from "./view.js";
 
 /** @import {Child} from "./dom.js" */
 
 /** @type {Record<string, string>} */
 const KINDS = { llamacpp: "llama.cpp", sglang: "SGLang", djl: "DJL Serving", vllm: "vLLM", tgi: "TGI", ollama: "Ollama", generic: "Model server" };
-const STATES = { up: "Up", down: "Down", loading: "Loading", asleep: "Asleep", unknown: "State unknown" };
+const STATES = { up: "Up", down: "Down", loading: "Loading", asleep: "Asleep", draining: "Shutting down", refusing: "Key refused", unknown: "State unknown" };
 const MOST_SLOTS_DRAWN = 16;
 
 /** @param {ServerStatus | undefined} status */
 export function serverLine(status) {
-  const state = status?.state ?? "unknown";
+  const state = status?.draining ? "draining" : status?.auth_failed ? "refusing" : status?.state ?? "unknown";
   const model = status?.model_name ?? status?.loaded_models?.join(", ");
   return [
     h("span", { class: `state ${state}` }, STATES[state]),
@@ -29,27 +27,34 @@ function tile(label, value, ...notes) {
   return h("div", { class: "tile", "data-id": label }, h("h2", {}, label), h("div", { class: "value" }, value), h("p", {}, notes));
 }
 
-/** @param {ServerStatus} status @param {string | null} source */
-function sourceNote(status, source) {
-  if (source === "server") return (status.sample_age_ms ?? 0) < 3000 ? "as scraped" : `scraped ${duration(Math.round((status.sample_age_ms ?? 0) / 1000) * 1000)} ago`;
-  return source === "proxy" ? "by our count" : source === "estimated" ? "estimated" : "not known";
+/** Where the counts come from, with the server's own gauge where that is another. @param {Present} present @param {"running" | "waiting"} figure */
+function sourceNote({ status, counts }, figure) {
+  const age = status.sample_age_ms ?? 0;
+  const ago = age < 3000 ? "" : ` ${duration(Math.round(age / 1000) * 1000)} ago`;
+  if (!counts) return "not known";
+  if (counts.source === "server") return ago ? `scraped${ago}` : "as scraped";
+  const differs = status[`${figure}_source`] === "server" && status[figure] !== counts[figure];
+  return differs ? `by our count; scraped ${count(status[figure])}${ago}` : "by our count";
 }
+
+/** Requests that may be either running or waiting widen both figures to a range. @param {number | undefined} least @param {number} unclear */
+const spread = (least, unclear = 0) => (least !== undefined && unclear ? `${count(least)}–${count(least + unclear)}` : count(least));
 
 /** @param {Present} present */
-function runningTile({ status }) {
-  const { slots, running } = status;
-  const boxes = slots && running !== null && slots <= MOST_SLOTS_DRAWN ? Array.from({ length: slots }, (_, i) => h("i", { class: i < running && "busy" })) : [];
-  return tile("Running", [approx(count(running), status.running_source === "estimated"), h("span", { class: "slots", "aria-hidden": "true" }, boxes)],
-    slots ? `of ${plural(slots, "slot")}, ` : "", sourceNote(status, status.running_source));
+function runningTile(present) {
+  const { status: { slots }, counts } = present;
+  const boxes = slots && counts && slots <= MOST_SLOTS_DRAWN ? Array.from({ length: slots }, (_, i) => h("i", { class: i < counts.running && "busy" })) : [];
+  return tile("Running", [spread(counts?.running, counts?.unclear), h("span", { class: "slots", "aria-hidden": "true" }, boxes)],
+    slots ? `of ${plural(slots, "slot")}, ` : "", sourceNote(present, "running"));
 }
 
-/** Our own count leads where there is one, since it is never stale. @param {Present} present */
-function waitingTile({ status, queue, gate }) {
-  const waiting = queue?.now ?? status.waiting;
-  const figure = h("span", { class: Boolean(waiting) && "warm" }, approx(count(waiting), !queue && status.waiting_source === "estimated"));
-  const atGate = gate && h("small", {}, `+ ${count(gate.now)} at the gate`);
-  if (!queue) return tile("Waiting", [figure, atGate], sourceNote(status, status.waiting_source));
-  return tile("Waiting", [figure, atGate], `1 min peak ${count(queue.peak)}`, status.waiting_source === "server" && `, scraped ${count(status.waiting)}`);
+/** All who wait, at the gate or in the server. @param {Present} present */
+function waitingTile(present) {
+  const { counts, queue, gate } = present;
+  const waiting = counts || gate?.now ? (counts?.waiting ?? 0) + (gate?.now ?? 0) : undefined;
+  return tile("Waiting",
+    [h("span", { class: Boolean(waiting) && "warm" }, spread(waiting, counts?.unclear)), queue && !gate && h("small", {}, `1 min peak ${count(queue.peak)}`)],
+    gate && `${count(gate.now)} at the gate, ${spread(counts?.waiting, counts?.unclear)} in the server, `, sourceNote(present, "waiting"));
 }
 
 /** How many gave up, to stand beside a TTFT figure. @param {Percentiles | undefined} waits */
@@ -85,8 +90,10 @@ export function troubles({ status, history }) {
   const lost = `${plural(history.dropped, "request")} could not be stored, so lists and figures leave them out.`;
   const cause = history.last_cause ? ` Cause: ${history.last_cause}` : "";
   return [
+    status.draining && banner("warn", "waitscope is shutting down.", "It takes no new requests. Those in flight may finish."),
+    status.auth_failed && banner("bad", "The model server refuses waitscope's key.", status.problem ?? "Set WAITSCOPE_UPSTREAM_KEY to the server's key."),
     status.state === "down" && banner("bad", "The model server is down.", status.problem ?? "waitscope doctor can say why."),
-    status.state !== "down" && status.problem && banner("warn", "The server's own figures are missing.", status.problem),
+    status.state !== "down" && !status.auth_failed && status.problem && banner("warn", "The server's own figures are missing.", status.problem),
     history.failing && banner("bad", "History cannot be written.", `Requests are still served. ${lost}${cause}`),
     !history.failing && history.dropped > 0 && banner("warn", "History has gaps.", `${lost}${cause}`),
     history.set_aside && banner("warn", "History was started afresh.", `The old file was damaged, and is kept as ${history.set_aside}`),
@@ -100,27 +107,6 @@ export function footer({ version, history }, extent) {
     h("span", {}, `waitscope ${version}`),
     h("span", {}, history.in_memory ? `History: ${kept}, in memory only and lost at a restart` : `History: ${kept}`),
     history.refusals_skipped > 0 && h("span", {}, `${plural(history.refusals_skipped, "refused request")} came too fast to be stored`),
-    h("a", { href: "metrics" }, "Metrics"),
-  ];
-}
-
-/** @param {RequestRecord} request */
-export function cancelButton(request) {
-  const what = `${request.key ?? "a client"}'s request${request.model ? ` to ${request.model}` : ""}`;
-  return h("button", { class: "small", "data-action": "cancel", "data-request": request.id, "data-what": what, "aria-label": `Cancel ${what}` }, "Cancel");
-}
-
-/** @param {Present} present */
-export function inFlight({ requests, in_flight: level }) {
-  const rows = requests.map((request) => h("li", { "data-id": request.id },
-    h("a", { class: "row", href: href({ request: request.id }) },
-      h("span", { class: "who" }, name(request.key, "no key"), request.user && h("span", { class: "muted" }, name(request.user))),
-      request.phase ? h("span", { class: "doing" }, swatch(request.phase, segments(request).some(({ phase, estimated }) => estimated && phase === request.phase)), PHASES[request.phase].label) : outcomeBadge(request),
-      h("span", { class: "number" }, duration(request.e2e_ms))),
-    cancelButton(request)));
-  const summary = level.now > requests.length + 1 ? `the oldest ${count(requests.length)} of ${count(level.now)}` : `${count(requests.length)} now`;
-  return [
-    h("header", {}, h("h2", {}, "In flight"), h("div", { class: "summary" }, `${summary}, 1 min peak ${count(level.peak)}`)),
-    h("div", { class: "scroller" }, rows.length ? h("ul", { class: "rows" }, rows) : empty("Nothing in flight", "Requests show here while they wait and run.")),
+    h("a", { id: "metrics-link", href: "metrics" }, "Metrics"),
   ];
 }

@@ -11,6 +11,8 @@ export const PHASES = {
   queue: { label: "Queue", doing: "queueing in the server", meaning: "In the server, before work on the prompt began." },
   prefill: { label: "Prefill", doing: "having its prompt read", meaning: "The server was reading the prompt." },
   queue_and_prefill: { label: "Queue + prefill", doing: "queueing or having its prompt read", meaning: "One or the other: nothing tells them apart." },
+  prefill_and_decode: { label: "Generating", doing: "being generated", meaning: "It held a slot. An unstreamed reply does not show where prefill ends and decode begins." },
+  in_server: { label: "In the server", doing: "in the server, queued or running", meaning: "Queued or running: for this unstreamed request, which cannot be told." },
   decode: { label: "Decode", doing: "receiving its reply", meaning: "The server was writing the reply." },
   other: { label: "Other", doing: "in time that no phase accounts for", meaning: "Time that no phase accounts for." },
 };
@@ -18,12 +20,17 @@ export const PHASE_ORDER = /** @type {Phase[]} */ (Object.keys(PHASES));
 
 /** @typedef {{phase: Phase, ms: number, estimated: boolean, shown?: number}} Segment shown is the part of ms that is drawn, if not all */
 
+/** Whether a phase's length rests on an estimated queue time. @param {RequestRecord} request @param {Phase} phase */
+export const isEstimated = (request, phase) => request.queue_source === "estimated" && ["queue", "prefill", "prefill_and_decode"].includes(phase);
+
 /** A request's phases end to end, which add up to its time so far. @param {RequestRecord} request @returns {Segment[]} */
 export function segments(request) {
+  const namedInOther = (request.prefill_and_decode_ms ?? 0) + (request.in_server_ms ?? 0);
   const list = PHASE_ORDER.flatMap((phase) => {
-    const ms = request[`${phase}_ms`];
-    const estimated = request.queue_source === "estimated" && (phase === "queue" || phase === "prefill");
-    return ms === undefined ? [] : [{ phase, ms, estimated }];
+    const stated = request[`${phase}_ms`];
+    if (stated === undefined) return [];
+    const ms = phase === "other" ? stated - namedInOther : stated;
+    return phase === "other" && namedInOther && ms < 0.5 ? [] : [{ phase, ms, estimated: isEstimated(request, phase) }];
   });
   /** @param {Phase} phase @param {number} end */
   const extend = (phase, end) => {
@@ -36,12 +43,6 @@ export function segments(request) {
   if (request.ttft_ms !== undefined && request.decode_ms === undefined) extend("queue_and_prefill", request.ttft_ms);
   extend(request.phase ?? "other", request.e2e_ms);
   return list;
-}
-
-/** Whether the client left before it had any output. @param {RequestRecord} request */
-export function abandoned(request) {
-  return Boolean(request.operation) && request.outcome === "cancelled" && !request.error_type &&
-    request.ttft_ms === undefined && request.ended_in_phase !== "decode" && request.ended_in_phase !== "upload";
 }
 
 /** @param {RequestRecord} request */
@@ -72,13 +73,4 @@ export function bar(list, offset, length) {
         style: `width:${share(drawn(segment), total)}`,
         title: describe(segment),
       }))));
-}
-
-/** A badge for any ending but a good one. @param {RequestRecord} request */
-export function outcomeBadge(request) {
-  if (request.outcome === "ok") return null;
-  if (!request.outcome) return h("span", { class: "badge" }, "in flight");
-  if (abandoned(request)) return h("span", { class: "badge bad" }, "gave up");
-  const label = request.outcome === "rejected" ? "refused" : request.outcome;
-  return h("span", { class: request.outcome === "cancelled" ? "badge" : "badge bad", title: request.error_type }, label);
 }

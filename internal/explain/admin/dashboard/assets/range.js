@@ -3,7 +3,7 @@
 import { now } from "./api.js";
 import { byId, h, render } from "./dom.js";
 import { MINUTE, clock, duration, moment, parseTime, sameDay, zone } from "./format.js";
-import { DEFAULT_LAST, currentView, fixed, go, href, live, rangeOf } from "./view.js";
+import { DEFAULT_LAST, currentView, fixed, go, href, iso, live, rangeOf, sought } from "./view.js";
 
 /** @import {View} from "./view.js" */
 
@@ -35,17 +35,18 @@ function lengthName(ms) {
   return named ?? (seconds < 600 ? `${seconds}s` : seconds < 86_400 ? `${Math.round(seconds / 60)}m` : `${Math.round(seconds / 3600)}h`);
 }
 
-export function drawRange() {
+/** @param {boolean} offline */
+export function drawRange(offline) {
   const view = currentView();
   const range = rangeOf(view, now());
   const step = steps();
   const button = (/** @type {keyof typeof step} */ key, /** @type {string} */ sign, /** @type {string} */ label) =>
-    h("a", { href: href(step[key]), "aria-label": label, title: `${label} ( ${key} )` }, sign);
+    h("a", { href: href(step[key]), "aria-label": label, title: `${label} ( ${key} )`, "data-reveal": "timeline" }, sign);
   const end = sameDay(range.from, range.to) ? clock(range.to) : moment(range.to);
   render(byId("range-presets"), PRESETS.map((last) => choice(last, live(last), range.live && (view.last || DEFAULT_LAST) === last)));
   render(byId("range-steps"), button("[", "‹", "Earlier"), button("-", "−", "Zoom out"), button("+", "+", "Zoom in"), button("]", "›", "Later"));
   render(byId("range-label"), range.live
-    ? [h("span", { class: "state up" }, "Live"), h("span", { class: "muted" }, `last ${duration(range.to - range.from)}`),
+    ? [h("span", { class: offline ? "state down" : "state up" }, offline ? "Not live" : "Live"), h("span", { class: "muted" }, `last ${duration(range.to - range.from)}`),
       h("a", { href: href(fixed(range.from, range.to)) }, "Pause")]
     : [h("b", {}, `${moment(range.from)} – ${end}`), h("span", { class: "muted" }, zone(range.from)), h("a", { href: href(live(DEFAULT_LAST)) }, "Back to live")]);
 }
@@ -57,9 +58,11 @@ byId("find").addEventListener("submit", (event) => {
   event.preventDefault();
   const text = findText.value.trim();
   const time = parseTime(text, now());
-  if (time !== undefined) go({ ...fixed(time - 5 * MINUTE, time + 5 * MINUTE), sort: "slowest", request: "" });
-  else if (/^[\w-]{8,}$/.test(text) && !/^\d{4}-\d\d-\d\d$/.test(text)) go({ request: text });
-  else findError.textContent = "Type a time that has passed, such as 15:10, yesterday 3:10pm or 2026-03-01 15:10, or a reply's X-Request-Id.";
+  if (time !== undefined) go({ ...fixed(time - 5 * MINUTE, time + 5 * MINUTE), at: iso(time), sort: "slowest", request: "" });
+  else if (/^[\w-]{8,}$/.test(text) && !/^\d{4}-\d\d-\d\d$/.test(text)) {
+    sought.id = text;
+    go({ request: text });
+  } else findError.textContent = "Type a time that has passed, such as 15:10, yesterday 3:10pm or 2026-03-01 15:10, or a reply's X-Request-Id.";
 });
 
 for (const type of ["input", "blur"]) findText.addEventListener(type, () => findError.replaceChildren());

@@ -1,27 +1,27 @@
 // The report on the range: findings, where the waiting went, queue episodes and usage.
 
 import { empty, h, name } from "./dom.js";
-import { approx, count, duration, moment, percent, plural } from "./format.js";
+import { approx, count, duration, exactCount, moment, percent, plural } from "./format.js";
 import { gaveUp } from "./now.js";
 import { PHASES, bar, swatch } from "./phases.js";
-import { choice } from "./range.js";
-import { around, currentView, href } from "./view.js";
+import { around, href } from "./view.js";
 
 /** @import {Child} from "./dom.js" */
 
 const MOST_EPISODES = 6;
+const MOST_GAPS = 3;
 
 /** @param {string} title @param {...Child} summary */
 export const heading = (title, ...summary) => h("header", {}, h("h2", {}, title), h("div", { class: "summary" }, summary));
 
 /** @param {string[]} columns @param {Child[]} rows */
-function table(columns, rows) {
+export function table(columns, rows) {
   return h("div", { class: "table" }, h("table", {},
     h("thead", {}, h("tr", {}, columns.map((column) => h("th", { scope: "col" }, column)))), h("tbody", {}, rows)));
 }
 
 /** @param {number} n */
-const badCount = (n) => h("td", { class: n ? "error" : "muted" }, count(n));
+export const badCount = (n) => h("td", { class: n ? "error" : "muted" }, exactCount(n));
 
 /** @param {WaitReport} report */
 export function rangeSummary({ requests, ttft, abandoned }) {
@@ -30,18 +30,27 @@ export function rangeSummary({ requests, ttft, abandoned }) {
   return [h("span", {}, plural(requests, "request")), figure("first token p50", ttft?.p50_ms), figure("p95", ttft?.p95_ms), gaveUp(abandoned)];
 }
 
+/** Says which part of the range the history does not cover. @param {WaitReport} report */
+export function coverage({ uncovered = [] }) {
+  const gaps = uncovered.map(({ from, to }) => ({ from: Date.parse(from), to: Date.parse(to) }));
+  if (!gaps.length) return null;
+  const named = gaps.slice(0, MOST_GAPS).map(({ from, to }) => `${moment(from)} – ${moment(to)}`).join(", ");
+  return `The history does not cover ${named}${gaps.length > MOST_GAPS ? ` and ${gaps.length - MOST_GAPS} more` : ""}. The figures leave that time out.`;
+}
+
 /** The report sets commands in backticks. @param {string} text */
 const withCode = (text) => text.split("`").map((part, i) => (i % 2 ? h("code", {}, part) : part));
 
 /** @param {Finding} finding */
 function findingItem({ kind, text, advice, key, model, range, request_id: request }) {
-  const link = (/** @type {Parameters<typeof href>[0]} */ changes, /** @type {Child[]} */ ...label) => h("a", { href: href(changes) }, label);
+  const link = (/** @type {Parameters<typeof href>[0]} */ changes, /** @type {string | false} */ reveal, /** @type {Child[]} */ ...label) =>
+    h("a", { href: href(changes), "data-reveal": reveal }, label);
   return h("li", { "data-id": kind }, h("p", {}, text), advice && h("p", { class: "hint" }, withCode(advice)),
     h("p", { class: "links" },
-      request && link({ request }, "Open the worst case"),
-      range?.from && range.to && link(around(Date.parse(range.from), Date.parse(range.to)), "Zoom to it"),
-      key && link({ key }, "Only ", name(key)),
-      model && link({ model }, "Only ", name(model))));
+      request && link({ request }, false, "Open the worst case"),
+      range?.from && range.to && link(around(Date.parse(range.from), Date.parse(range.to)), "timeline", "Zoom to it"),
+      key && link({ key }, "requests", "Only ", name(key)),
+      model && link({ model }, "requests", "Only ", name(model))));
 }
 
 /** @param {WaitReport} report */
@@ -82,7 +91,7 @@ function episodeItem(episode) {
   const atGate = episode.gate_ms >= episode.waited_ms / 2;
   const [kind, sight] = atGate ? ["", "at the gate"] : episode.seen_by_scrape === undefined ? ["", "not scraped"]
     : episode.seen_by_scrape ? ["", "a scrape saw it"] : ["warn", "no scrape saw it"];
-  return h("li", { "data-id": episode.start }, h("a", { class: "row", href: href({ ...around(start, start + episode.length_ms), sort: "slowest" }) },
+  return h("li", { "data-id": episode.start }, h("a", { class: "row", href: href({ ...around(start, start + episode.length_ms), sort: "slowest" }), "data-reveal": "timeline" },
     h("span", {}, h("b", {}, moment(start)), ` for ${approx(duration(episode.length_ms), episode.estimated)}${episode.ongoing ? " so far" : ""}`),
     h("span", { class: `badge ${kind}` }, sight),
     h("span", { class: "hint" }, `Peak of ${count(episode.peak)} waiting`, holder ? [", ", name(holder.key, "no key"), ` held ${percent(holder.share)} of the slots`] : [])));
@@ -101,36 +110,5 @@ export function episodes({ queue, requests }) {
     heading(title, queue.episode_count > worst.length ? `worst ${worst.length} of ${count(queue.episode_count)}` : count(queue.episode_count),
       queue.episodes_unseen ? `, ${count(queue.episodes_unseen)} unseen` : null),
     h("ol", { class: "rows" }, worst.map(episodeItem)),
-  ];
-}
-
-/** @param {Usage} row @param {"key" | "user" | "model"} field */
-function usageRow(row, field) {
-  const tokens = (/** @type {number | undefined} */ n) =>
-    h("td", { title: row.tokens_partial && "Some replies had no count from the server" }, approx(count(n), row.tokens_partial));
-  const chosen = currentView()[field] === row.name;
-  const label = row.rest ? h("span", { class: "muted" }, "all others")
-    : row.name ? h("a", { href: href({ [field]: chosen ? "" : row.name }), "aria-current": chosen && "true" }, name(row.name)) : name("", `no ${field}`);
-  return h("tr", { "data-id": `${row.rest} ${row.name}` },
-    h("th", { scope: "row" }, label),
-    h("td", {}, h("span", { class: "meter" }, h("span", {}, h("i", { style: `width:${(100 * row.slot_share).toFixed(1)}%` })), percent(row.slot_share))),
-    h("td", {}, count(row.requests)), tokens(row.input_tokens), tokens(row.output_tokens),
-    h("td", {}, duration(row.ttft?.p50_ms)), h("td", {}, duration(row.ttft?.p95_ms)),
-    badCount(row.abandoned), badCount(row.errors), badCount(row.refused));
-}
-
-/** @param {WaitReport} report */
-export function usage(report) {
-  const fields = /** @type {const} */ (["key", "user", "model"]);
-  const field = fields.find((other) => other === currentView().usage) ?? "key";
-  const rows = report[`${field}s`];
-  const capital = (/** @type {string} */ text) => text.charAt(0).toUpperCase() + text.slice(1);
-  const advice = field === "user" && report.requests ? "With --user-header, waitscope tells apart the people behind one key." : "Usage shows once there are requests in this range.";
-  return [
-    h("header", {}, h("h2", {}, "Usage"), h("div", { class: "segments", role: "group", "aria-label": "Usage by" },
-      fields.map((other) => choice(`By ${other}`, { usage: other === "key" ? "" : other }, other === field)))),
-    rows.some((row) => row.name || field !== "user")
-      ? table([capital(field), "Slot time", "Requests", "Tokens in", "Tokens out", "TTFT p50", "p95", "Gave up", "Failed", "Refused"], rows.map((row) => usageRow(row, field)))
-      : empty(`No ${field}s`, advice),
   ];
 }

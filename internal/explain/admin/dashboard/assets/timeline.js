@@ -1,7 +1,7 @@
 // The chart's card, and what the pointer and the keyboard do in it.
 
 import { DOT_KINDS, LEFT, RIGHT, frameOf, queueLane, waitLane } from "./chart.js";
-import { byId, h, name, render } from "./dom.js";
+import { byId, empty, h, name, render } from "./dom.js";
 import { count, duration, moment } from "./format.js";
 import { currentView, fixed, go } from "./view.js";
 
@@ -37,12 +37,16 @@ export function drawNoChart(content) {
   render(plot, content);
 }
 
-/** @param {Timeline} timeline @param {Episode[]} episodes */
-export function drawChart(timeline, episodes) {
-  const frame = frameOf(timeline, chart.clientWidth);
+/** @param {Overview} overview */
+export function drawChart({ timeline, report, loadedAt }) {
+  if (Date.parse(timeline.from) > loadedAt) {
+    drawNoChart(empty("This range has not begun", "It lies in the future, by waitscope's clock."));
+    return;
+  }
+  const frame = frameOf(timeline, chart.clientWidth, loadedAt, report.uncovered ?? []);
   const { points, nodes } = waitLane(timeline, frame, currentView());
   drawn = { timeline, frame, points };
-  render(plot, nodes, queueLane(timeline, frame, episodes));
+  render(plot, nodes, queueLane(timeline, frame, report.queue.episodes));
   if (current) point(points.find(({ dot }) => dot.id === current?.dot.id));
 }
 

@@ -7,18 +7,25 @@ import { DAY, HOUR, MINUTE, SECOND } from "./format.js";
  * @property {string} last the length of a live range, such as 15m
  * @property {string} from with `to`, a fixed range in RFC 3339
  * @property {string} to
+ * @property {string} at a time that was looked for, whose open requests head the list
  * @property {string} key
  * @property {string} user
  * @property {string} model
  * @property {string} outcome
  * @property {string} sort
+ * @property {string} rows how many requests are listed
  * @property {string} align how the waterfall lays its bars: clock or arrival
  * @property {string} usage what usage is grouped by
  * @property {string} request the chosen request's id
  */
 /** @typedef {{from: number, to: number, live: boolean}} TimeRange */
+/** @typedef {typeof FILTERS[number]} Filter */
 
-const FIELDS = /** @type {const} */ (["last", "from", "to", "key", "user", "model", "outcome", "sort", "align", "usage", "request"]);
+// A filter has one name in the page's URL and in the query of /api/requests.
+export const NAME_FILTERS = /** @type {const} */ (["key", "user", "model"]);
+const FILTERS = /** @type {const} */ ([...NAME_FILTERS, "outcome"]);
+export const NO_FILTERS = Object.fromEntries(FILTERS.map((field) => [field, ""]));
+const FIELDS = /** @type {const} */ (["last", "from", "to", "at", ...FILTERS, "sort", "rows", "align", "usage", "request"]);
 const UNITS = /** @type {Record<string, number>} */ ({ s: SECOND, m: MINUTE, h: HOUR, d: DAY });
 export const DEFAULT_LAST = "5m";
 const SHORTEST_RANGE = SECOND;
@@ -28,6 +35,18 @@ export const LONGEST_RANGE = 3650 * DAY;
 export function currentView() {
   const query = new URLSearchParams(location.search);
   return /** @type {View} */ (Object.fromEntries(FIELDS.map((field) => [field, query.get(field) ?? ""])));
+}
+
+/** @param {View} view */
+export const filtersOf = (view) => Object.fromEntries(FILTERS.map((field) => [field, view[field]]));
+
+/** The request that was asked for by its id alone. Only for that one does the range move by itself. */
+export const sought = { id: currentView().last || currentView().from ? "" : currentView().request };
+
+/** The minute that was looked for, or the second if one was given. @param {View} view */
+export function soughtTime(view) {
+  const from = Date.parse(view.at);
+  return from >= 0 ? { from, to: from + (from % MINUTE ? SECOND : MINUTE) } : undefined;
 }
 
 /** The address of the current view with some changes. @param {Partial<View>} changes */
@@ -46,11 +65,11 @@ export function navigate(address, replace = false) {
 /** @param {Partial<View>} changes */
 export const go = (changes) => navigate(href(changes));
 
-/** @param {View} view @param {number} now @returns {TimeRange} */
+/** A range that has begun ends at the present, at the latest. @param {View} view @param {number} now @returns {TimeRange} */
 export function rangeOf(view, now) {
   const from = Date.parse(view.from);
   const to = Date.parse(view.to);
-  if (from < to) return { from, to, live: false };
+  if (from < to) return { from, to: from + 1 < now ? Math.min(to, now) : to, live: false };
   const [, amount = "5", unit = "m"] = /^([1-9]\d{0,5})([smhd])$/.exec(view.last) ?? [];
   return { from: now - Math.min(Number(amount) * (UNITS[unit] ?? MINUTE), LONGEST_RANGE), to: now, live: true };
 }
@@ -63,7 +82,7 @@ export function fixed(from, to) {
   const length = Math.min(Math.max(to - from, SHORTEST_RANGE), LONGEST_RANGE);
   const middle = (from + to) / 2;
   const step = length > 20 * SECOND ? SECOND : 10;
-  return { last: "", from: iso(Math.floor((middle - length / 2) / step) * step), to: iso(Math.ceil((middle + length / 2) / step) * step) };
+  return { last: "", at: "", from: iso(Math.floor((middle - length / 2) / step) * step), to: iso(Math.ceil((middle + length / 2) / step) * step) };
 }
 
 /** The changes that show an interval with some room on both sides. @param {number} from @param {number} to */
@@ -73,4 +92,4 @@ export function around(from, to) {
 }
 
 /** @param {string} last */
-export const live = (last) => ({ last: last === DEFAULT_LAST ? "" : last, from: "", to: "" });
+export const live = (last) => ({ last: last === DEFAULT_LAST ? "" : last, at: "", from: "", to: "" });

@@ -1,0 +1,42 @@
+// The requests in flight.
+
+import { empty, h, name, userName } from "./dom.js";
+import { outcomeBadge } from "./endings.js";
+import { count, duration } from "./format.js";
+import { PHASES, isEstimated, swatch } from "./phases.js";
+import { href } from "./view.js";
+
+/** @param {RequestRecord} request */
+export function cancelButton(request) {
+  const label = `Cancel ${request.key ?? "a client"}'s request`;
+  return h("button", { class: "small", "data-action": "cancel", "data-request": request.id, "aria-label": label }, "Cancel");
+}
+
+/** @param {RequestRecord} request */
+export function phaseLabel(request) {
+  if (!request.phase) return outcomeBadge(request);
+  const { label, meaning } = PHASES[request.phase];
+  return h("span", { class: "doing", title: meaning }, swatch(request.phase, isEstimated(request, request.phase)), label);
+}
+
+/** @param {RequestRecord} request */
+function row(request) {
+  return h("li", { "data-id": request.id },
+    h("a", { class: "row", href: href({ request: request.id }) },
+      h("span", { class: "who" }, name(request.key, "no key"), request.user && h("span", { class: "muted" }, userName(request.user))),
+      phaseLabel(request),
+      h("span", { class: "number" }, duration(request.e2e_ms))),
+    cancelButton(request));
+}
+
+/** @param {Present} present */
+export function inFlight({ requests, keys, in_flight: level }) {
+  const summary = level.now > requests.length + 1 ? `${count(requests.length)} of ${count(level.now)}` : `${count(requests.length)} now`;
+  return [
+    h("header", {}, h("h2", {}, "In flight"), h("div", { class: "summary" }, `${summary}, 1 min peak ${count(level.peak)}`)),
+    h("p", { class: "summary by-key" }, keys.map(({ key, requests: open }) => h("span", {}, name(key, "no key"), " ", h("b", {}, count(open))))),
+    h("div", { class: "scroller" }, requests.length
+      ? h("ul", { class: "rows" }, requests.map(row))
+      : empty("Nothing in flight", "Requests show here while they wait and run.")),
+  ];
+}

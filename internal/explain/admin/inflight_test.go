@@ -1,0 +1,68 @@
+package admin
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"waitscope/internal/server/status"
+	"waitscope/proxy"
+)
+
+func TestTheTopRowAgreesWithItself(t *testing.T) {
+	scraped := func(running, waiting float64) status.Summary {
+		source := new(status.SourceServer)
+		return status.Summary{State: new(status.StateUp), Running: &running, Waiting: &waiting, RunningSource: source, WaitingSource: source}
+	}
+	unstreamed := slices.Repeat([]proxy.Phase{proxy.PhaseInServer}, 4)
+	for _, c := range []struct {
+		name        string
+		summary     status.Summary
+		queue, gate *proxy.Level
+		phases      []proxy.Phase
+		want        string
+	}{
+		{"fixed slots, and a scrape from before the burst", scraped(0, 0), &proxy.Level{Now: 3}, nil, unstreamed, "&{proxy 1 3 0}"},
+		{"a gauge that counts those who left", scraped(1, 9), &proxy.Level{}, nil, nil, "&{proxy 0 0 0}"},
+		{"the gate and an upload", scraped(0, 0), &proxy.Level{}, &proxy.Level{Now: 1},
+			[]proxy.Phase{proxy.PhaseDecode, proxy.PhaseGate, proxy.PhaseUpload}, "&{proxy 1 0 0}"},
+		{"no slots", scraped(3, 1), nil, nil, unstreamed, "&{server 3 1 0}"},
+		{"no slots, and a scrape from before the burst", scraped(0, 0), nil, nil, append(unstreamed, proxy.PhaseDecode), "&{proxy 1 0 4}"},
+		{"down", status.Summary{State: new(status.StateDown)}, &proxy.Level{}, nil, nil, "<nil>"},
+	} {
+		var records []proxy.Record
+		for _, phase := range c.phases {
+			records = append(records, proxy.Record{Phase: phase})
+		}
+		load := proxy.Load{InFlight: proxy.Level{Now: len(records)}, Server: c.queue, Gate: c.gate}
+		if got := fmt.Sprint(countsOf(&c.summary, load, records)); got != c.want {
+			t.Errorf("%s: got %s, want %s", c.name, got, c.want)
+		}
+	}
+}
+
+func TestAFloodHidesNobodyWhoWaits(t *testing.T) {
+	f := newFixture()
+	for i := range 2 * maxListedInFlight {
+		f.inFlight = append(f.inFlight, proxy.Record{ID: fmt.Sprint("flood-", i), Key: "shared", User: "batch"})
+	}
+	f.inFlight = append(f.inFlight, proxy.Record{ID: "dave", Key: "shared", User: "dave"}, proxy.Record{ID: "carol", Key: "carol"})
+	got := f.get("/api/now").expect(t, 200, "")
+	if first := got.json("[requests.0.id,requests.1.id,requests.2.id,requests.3.id]").Raw; first != `["carol","dave","flood-0","flood-1"]` {
+		t.Errorf("the list begins %s", first)
+	}
+	if keys := got.json("keys").Raw; keys != `[{"key":"shared","requests":401},{"key":"carol","requests":1}]` {
+		t.Errorf("keys = %s", keys)
+	}
+}
+
+func TestTheFutureHasNoQueue(t *testing.T) {
+	f := newFixture()
+	now := time.Now().UTC()
+	f.History.Add(served("a", "batch", now.Add(-time.Hour).Sub(noon).Seconds(), 0, 5000))
+	from, to := now.Add(-90*time.Minute).Format(time.RFC3339), now.Add(150*time.Minute).Format(time.RFC3339)
+	if got := f.get("/api/timeline?buckets=4&from=" + from + "&to=" + to).json("queue").Raw; got != "[0,0,null,null]" {
+		t.Errorf("queue = %s", got)
+	}
+}
