@@ -13,7 +13,7 @@ mkdir -p "$parts"/{bin,conda,debian,models,node,python,stamps}
 parts=$(cd "$parts" && pwd)
 
 all=(llama-server models llama-server-old ollama golangci-lint prometheus clients chromium
-	nginx haproxy caddy docker-compose goreleaser otelcol ruff mypy vllm sglang)
+	nginx haproxy caddy docker-compose goreleaser otelcol ruff mypy vllm sglang djl)
 
 install_part() {
 	case $1 in
@@ -36,6 +36,7 @@ install_part() {
 	mypy) python_tool mypy 2.5.0 ;;
 	vllm) when_changed vllm "$e2e"/servers/vllm/requirements.txt ;;
 	sglang) when_changed sglang "$e2e"/servers/sglang/requirements.txt ;;
+	djl) when_changed djl "$e2e"/servers/djl/requirements.txt ;;
 	*)
 		echo "install.sh: no part is named $1; there are: ${all[*]}" >&2
 		exit 2
@@ -137,6 +138,9 @@ build_clients() {
 build_vllm() { python_server vllm; }
 
 build_sglang() { python_server sglang; }
+
+# Only the Python that the handler runs in: see DJLVariable in internal/rig for the server.
+build_djl() { python_server djl; }
 
 build_otelcol() {
 	CGO_ENABLED=0 go -C "$e2e/otelcol" build -ldflags='-s -w' -o "$parts/bin/otelcol" .
