@@ -17,10 +17,10 @@ func (x *exchange) authorize() (access.Role, *failure) {
 	switch {
 	case x.key != nil:
 		role = access.Role(x.key.Role())
-		x.meter.setCaller(x.key.Name(), x.request.Header.Get(options.UserHeader))
+		x.meter.setCaller(x.key, x.request.Header.Get(options.UserHeader))
 	case options.NoAuth:
 		role, ambient = access.Client, true
-		x.meter.setCaller("", x.request.Header.Get(options.UserHeader))
+		x.meter.setCaller(nil, x.request.Header.Get(options.UserHeader))
 	}
 	if x.row.Role == access.Public {
 		return role, nil
@@ -36,6 +36,9 @@ func (x *exchange) authorize() (access.Role, *failure) {
 	}
 	x.hidesSlots = role == access.Client && x.row.Pattern == "" && x.isSlotProbe()
 	if x.hidesSlots || role.Reaches(x.row.Role) {
+		return role, nil
+	}
+	if x.asksForStatus() {
 		return role, nil
 	}
 	if role == access.Monitor {

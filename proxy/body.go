@@ -47,9 +47,11 @@ type outgoingBody struct {
 }
 
 func (b *outgoingBody) Read(p []byte) (int, error) {
+	b.exchange.silence.pause()
 	n, err := b.source.Read(p)
-	b.exchange.expectServer()
-	if b.left -= int64(n); b.left == 0 || err == io.EOF {
+	b.exchange.silence.resume()
+	b.left -= int64(n)
+	if b.left == 0 || err == io.EOF {
 		b.exchange.noteSent()
 	}
 	return n, err

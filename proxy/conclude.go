@@ -65,7 +65,7 @@ func (m *meter) facts() dialect.Facts {
 func (m *meter) record(facts dialect.Facts, side serverSide, end time.Duration) (*Record, Phase) {
 	who := &m.identity
 	record := &Record{
-		ID: who.id, Time: m.arrived.UTC().Truncate(time.Microsecond), Instance: who.instance,
+		ID: who.id, Time: m.arrived.UTC().Truncate(time.Microsecond), Instance: who.instance, Upstream: side.name,
 		Method: clip(who.method), Path: clip(who.path), Route: who.route, Scheme: "http", Probe: who.probe,
 		Key: who.key, User: clip(who.user), ClientAddress: who.address, UserAgent: clip(who.userAgent),
 		E2EMs: milliseconds(end),
@@ -79,24 +79,36 @@ func (m *meter) record(facts dialect.Facts, side serverSide, end time.Duration) 
 	if m.request == nil {
 		return record, ""
 	}
-	// llama.cpp takes any name for its one model, so the reply's is the true one.
-	record.Model = clip(cmp.Or(facts.Model, who.model, m.request.Model))
 	record.ModelAccepted = m.hasOutput && (!facts.Failed || facts.TokenEvents > 0)
 	record.Stream = m.request.Stream.Pointer()
 	if m.watch != nil && !m.seen.Refused {
 		record.Stream = new(m.watch.Streamed())
 	}
-	record.ColdStart = m.isColdStart(facts, side)
+	m.addServerSide(record, facts, side)
 	m.addArrival(record)
+	if side.server.Kind == kindOllama && who.route == "/v1/responses" && facts.Cached.V == 0 {
+		facts.Cached.OK = false // up to 0.33 it states 0 there, whatever was cached
+	}
 	m.addTokens(record, facts)
 	return record, m.addBreakdown(record, facts.Work, side, end)
 }
 
-func (m *meter) isColdStart(facts dialect.Facts, side serverSide) bool {
-	server := m.arrival.server
-	unloaded := !server.isLoaded(m.request.Model) && (facts.Model == "" || !server.isLoaded(facts.Model))
-	return m.seen.Sent.OK && !m.seen.Refused && (facts.Work.Load.V >= coldLoad || !side.warm && (server.Asleep || unloaded))
+func (m *meter) addServerSide(record *Record, facts dialect.Facts, side serverSide) {
+	// llama.cpp takes any name for its one model, so the reply's is the true one.
+	record.Model = clip(side.server.modelName(cmp.Or(facts.Model, m.identity.model, m.request.Model)))
+	record.ColdStart = m.seen.Sent.OK && !m.seen.Refused && (side.cold || facts.Work.Load.V >= coldLoad)
+	record.ServerKind, record.OutsideTraffic = side.server.Kind, side.outsideTraffic
+	record.Slots, record.GateLimit = positive(side.slots), positive(side.gateLimit)
+	record.Priority = m.identity.priority.Pointer()
+	if share := side.repeatedShare; share.OK {
+		record.RepeatedShare = new(math.Round(share.V*1000) / 1000)
+	}
+	if !side.repeatedAt.IsZero() {
+		record.RepeatedAgeMs = new(milliseconds(max(0, m.arrived.Sub(side.repeatedAt))))
+	}
 }
+
+func positive(count int) *int { return known.Value[int]{V: count, OK: count > 0}.Pointer() }
 
 func (m *meter) addArrival(record *Record) {
 	record.InFlightAtArrival, record.GateWaitingAtArrival = new(m.arrival.inFlight), new(m.arrival.gateWaiting)
@@ -104,7 +116,8 @@ func (m *meter) addArrival(record *Record) {
 		record.ServerRunning, record.ServerWaiting = server.Running, server.Waiting
 		record.ServerSampleAgeMs = new(milliseconds(max(0, m.arrived.Sub(server.SampledAt))))
 	}
-	if record.Span = m.span; m.span.TraceID != [16]byte{} {
+	record.Span = m.span
+	if m.span.TraceID != [16]byte{} {
 		record.TraceID = hex.EncodeToString(m.span.TraceID[:])
 	}
 }
@@ -118,7 +131,8 @@ func (m *meter) addTokens(record *Record, facts dialect.Facts) {
 	case facts.Output.OK || facts.Input.OK:
 		record.TokensSource = SourceServer
 	}
-	record.FirstByteMs, record.TTFTMs = optionalMs(m.firstByte), optionalMs(m.seen.FirstToken)
+	record.FirstByteMs, record.TTFTMs = optionalMs(m.seen.Headers), optionalMs(m.seen.FirstToken)
+	record.FirstEventMs, record.SentMs, record.EstimatedInput = optionalMs(m.firstEvent), optionalMs(m.seen.Sent), m.request.EstimatedTokens()
 	record.FirstAnswerMs, record.MaxGapMs, record.Gaps = optionalMs(m.firstAnswer), optionalMs(m.maxGap), m.gaps
 	if record.TTFTMs != nil && record.OutputTokens != nil && *record.OutputTokens > 1 {
 		pace := (record.E2EMs - *record.TTFTMs) / float64(*record.OutputTokens-1)
@@ -137,16 +151,15 @@ func (m *meter) addBreakdown(record *Record, stated wait.Work, side serverSide, 
 	case !streamed && m.watch != nil: // the body was all there, however slowly the client took it
 		seen.Replied = known.Of(m.lastRead - m.stallBefore)
 	}
-	// A replay would count the time to load a model as prefill.
-	if !record.ColdStart || stated.Load.OK {
-		seen.Slot.Waiting = side.waiting
-		seen.Slot.At = known.Duration{V: side.slotAt.Sub(m.arrived), OK: !side.slotAt.IsZero()}
-	}
+	seen.Slot, seen.BehindOtherModels = side.slot, side.behindOtherModels
+	seen.ShowsStart = side.showsStart && streamed && !seen.Refused
 	split := wait.Split(seen)
 	record.UploadMs, record.GateMs, record.LoadMs = optionalMs(split.Upload), optionalMs(split.Gate), optionalMs(split.Load)
 	record.QueueMs, record.QueueSource = optionalMs(split.Queue), Source(split.QueueSource)
 	record.PrefillMs, record.QueueAndPrefillMs = optionalMs(split.Prefill), optionalMs(split.QueueAndPrefill)
 	record.DecodeMs, record.OtherMs = optionalMs(split.Decode), new(milliseconds(split.Other))
+	record.PrefillAndDecodeMs, record.InServerMs = optionalMs(split.PrefillAndDecode), optionalMs(split.InServer)
+	record.QueueErrorMs = optionalMs(split.QueueError)
 	if m.watch != nil {
 		record.ClientStallMs = new(milliseconds(m.stall))
 	}

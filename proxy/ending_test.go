@@ -22,7 +22,7 @@ func TestAClientThatLeavesFreesTheServer(t *testing.T) {
 		{"streamed, in decode", streamBody, 0, proxy.PhaseDecode},
 		{"streamed, before a token", streamBody, 0, proxy.PhaseQueueAndPrefill},
 		{"streamed, with a slot", streamBody, 1, proxy.PhasePrefill},
-		{"not streamed", "{}", 0, proxy.PhaseOther},
+		{"not streamed", "{}", 0, proxy.PhaseInServer},
 		{"with a large prompt", strings.Repeat(" ", 1<<20) + streamBody, 0, proxy.PhaseQueueAndPrefill},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -88,7 +88,7 @@ func TestServerFaults(t *testing.T) {
 		{"not HTTP", "garbage\r\n\r\n", 502, false, "upstream_malformed", proxy.PhaseQueueAndPrefill},
 		{"cut in a stream", chunked + chunk(token), 200, true, "upstream_broken", proxy.PhaseDecode},
 		{"cut in a stream that ends with its connection", stream + "\r\n" + token, 200, true, "upstream_broken", proxy.PhaseDecode},
-		{"cut in a plain reply", "HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\n{", 200, true, "upstream_broken", proxy.PhaseOther},
+		{"cut in a plain reply", "HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\n{", 200, true, "upstream_broken", proxy.PhaseInServer},
 		{"no last event", chunked + chunk(token) + chunk(""), 200, false, "incomplete_reply", proxy.PhaseDecode},
 		{"an error in a stream", chunked + chunk(token+failure+ending) + chunk(""), 200, false, "server_error", proxy.PhaseDecode},
 		{"an error status", "HTTP/1.1 503 No\r\nContent-Length: 2\r\n\r\nno", 503, false, "503", ""},

@@ -36,7 +36,7 @@ type exchange struct {
 
 	charge     func(tokens int64, estimated bool) // set once the key has admitted the request
 	leaveGate  func()                             // set once it has been to the gate
-	silence    *time.Timer                        // nil without a reply timeout
+	silence    *silenceTimer                      // nil without a reply timeout
 	hidesSlots bool
 	hidesUsage bool
 }
@@ -44,7 +44,7 @@ type exchange struct {
 func (p *Proxy) newExchange(w http.ResponseWriter, r *http.Request) *exchange {
 	arrived := time.Now()
 	x := &exchange{proxy: p, policy: p.policy.Load(), request: r, id: newID(), path: access.CleanPath(r.URL.Path)}
-	x.row = x.policy.table.Find(r.Method, x.path)
+	x.row = x.policy.findRow(r.Method, x.path)
 	x.ctx, x.cancel = context.WithCancelCause(r.Context())
 	x.client.start(w, r, x.policy.ClientTimeout)
 
@@ -52,7 +52,7 @@ func (p *Proxy) newExchange(w http.ResponseWriter, r *http.Request) *exchange {
 	x.meter.start(arrived, x.row.Endpoint, identity{
 		id: x.id, instance: x.policy.Instance, method: r.Method, path: x.path, route: x.row.Pattern,
 		model: x.row.Model(x.path), address: address, userAgent: r.UserAgent(),
-		secure: r.TLS != nil, probe: x.row.Probe || isPreflight(r),
+		secure: r.TLS != nil, probe: x.row.Probe || isPreflight(r) || x.asksForStatus(),
 	})
 	header := w.Header()
 	header["X-Request-Id"], header["Via"] = []string{x.id}, []string{"1.1 waitscope"}
@@ -74,6 +74,9 @@ func (x *exchange) serve() *failure {
 	role, refusal := x.authorize()
 	if refusal != nil {
 		return refusal
+	}
+	if x.asksForStatus() {
+		return x.answerStatus()
 	}
 	if x.row.Probe && !role.Reaches(access.Client) {
 		return x.answerProbe()
@@ -129,7 +132,7 @@ func (x *exchange) emit(fault *failure) {
 	p := x.proxy
 	defer p.open.remove(x)
 	defer p.survive()
-	side := x.leave()
+	side := x.leave(fault)
 	var tokens int64
 	var estimated bool
 	charge := func() {
@@ -150,24 +153,47 @@ func (x *exchange) emit(fault *failure) {
 }
 
 // leave tells the gate last, or the next request would seem to queue in the server behind this one.
-func (x *exchange) leave() (side serverSide) {
+func (x *exchange) leave(fault *failure) serverSide {
 	if x.leaveGate != nil {
 		defer x.leaveGate()
 	}
-	if x.inFlight.Swap(false) {
-		x.proxy.totals.leave()
+	if !x.inFlight.Swap(false) {
+		return x.unplaced()
 	}
-	if placed := x.placement.Load(); placed != nil {
-		side = placed.leave()
+	x.proxy.totals.leave()
+	placed := x.placement.Load()
+	if placed == nil {
+		return x.unplaced()
 	}
-	return side
+	reply := x.replied()
+	reply.deserted = fault != nil && fault.ender() != ""
+	return placed.leave(reply)
 }
 
-func (x *exchange) serverSide() serverSide {
-	if placed := x.placement.Load(); placed != nil {
-		return placed.serverSide()
+// replied must not fail, since a place has to be given up whatever happens in measuring.
+func (x *exchange) replied() replyFacts {
+	defer x.proxy.survive()
+	return x.meter.replied()
+}
+
+// unplaced returns the server's side of a request that has no place on one.
+func (x *exchange) unplaced() serverSide {
+	switch {
+	case x.row.Endpoint != nil:
+		return serverSide{setUp: x.proxy.backend.setUp(x.meter.asked().model, x.policy.Gate)}
+	case x.backend != nil:
+		return serverSide{name: x.backend.name}
 	}
 	return serverSide{}
+}
+
+// progress returns the Record of an inference request that has not ended.
+func (x *exchange) progress() *Record {
+	x.catchUp()
+	if placed := x.placement.Load(); placed != nil {
+		return x.meter.progress(placed.serverSide(x.replied()))
+	}
+	return x.meter.progress(x.unplaced())
 }
 
 const maxTextBytes = 256

@@ -33,10 +33,8 @@ func (x *exchange) forward(outgoing *http.Request, body io.Reader) *failure {
 		}
 		conn.Release(passed)
 	}()
-	if timeout := x.policy.ReplyTimeout; timeout > 0 {
-		x.silence = time.AfterFunc(timeout, func() { x.cancel(serverSilent) })
-		defer x.silence.Stop()
-	}
+	x.silence = startSilenceTimer(x.policy.ReplyTimeout, func() { x.cancel(serverSilent) })
+	defer x.silence.pause()
 
 	// A failed write is not the end: the server may have answered early and closed, and if it has
 	// not, Receive fails too.
@@ -105,15 +103,7 @@ func (x *exchange) noteSent() {
 	now := time.Now()
 	first := x.meter.noteSent(now)
 	if first {
-		model, streamed := x.meter.asked()
-		x.placement.Load().noteSent(model, streamed, now)
-	}
-}
-
-// expectServer starts the reply timeout afresh.
-func (x *exchange) expectServer() {
-	if x.silence != nil {
-		x.silence.Reset(x.policy.ReplyTimeout)
+		x.placement.Load().noteSent(x.meter.asked(), now)
 	}
 }
 

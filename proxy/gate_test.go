@@ -96,3 +96,34 @@ func TestTheGatesLimits(t *testing.T) {
 		r.record(proxy.OutcomeRejected, code, c.phase)
 	}
 }
+
+func TestTheGateKeepsItsLimitWhileTheServerDoesNotStateIt(t *testing.T) {
+	loaded := map[string]int{"asked": 1}
+	for name, states := range map[string][]proxy.ServerState{
+		"loading again":         {{Kind: "llamacpp", Slots: 1}, {Kind: "llamacpp", Loading: true}},
+		"loading at first":      {{Kind: "llamacpp", Loading: true}, {Kind: "llamacpp", Slots: 1}},
+		"unloaded by a router":  {{Kind: "llamacpp", Loaded: loaded}, {Kind: "llamacpp", Loaded: map[string]int{}}},
+		"loaded by a router":    {{Kind: "llamacpp", Loaded: map[string]int{}}, {Kind: "llamacpp", Loaded: loaded}},
+		"loaded by Ollama":      {{Kind: "ollama", Slots: 1, Loaded: map[string]int{}}, {Kind: "ollama", Slots: 1, Loaded: loaded}},
+		"found to be an Ollama": {{Slots: 1}, {Kind: "ollama", Slots: 1, Loaded: loaded}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			server, calls := stepped()
+			r := newRig(t, server, gated(proxy.GateOptions{}))
+			r.SetServer(states[0])
+			for range 4 {
+				r.start(streamBody)
+			}
+			holder := receive(t, calls)
+			r.awaitGate(3)
+			r.SetServer(states[1])
+			r.start(streamBody, "X-Newcomer", "yes")
+			r.awaitGate(4)
+			holder.finish()
+			if got := r.record(proxy.OutcomeOK, "", ""); !is(got.GateLimit, 1) || receive(t, calls).request.Header["X-Newcomer"] != nil {
+				t.Errorf("the newcomer passed those waiting, or the limit is missing in %+v", got)
+			}
+			r.awaitGate(3)
+		})
+	}
+}

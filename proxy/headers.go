@@ -49,6 +49,10 @@ func (b *backend) direct(request *http.Request) {
 	if b.key != "" {
 		request.Header["Authorization"] = []string{"Bearer " + b.key}
 	}
+	// With this header llama.cpp generates on after the client has left, in a slot that we count as free.
+	if b.view.Load().mayResume() {
+		delete(request.Header, "X-Conversation-Id")
+	}
 	to := request.URL
 	to.Scheme, to.Host, to.Path = b.address.Scheme, b.address.Host, strings.TrimSuffix(b.address.Path, "/")+to.Path
 }

@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"cmp"
 	"errors"
 	"net/http"
 	"time"
@@ -92,21 +91,14 @@ func (x *exchange) noteArrival(outgoing http.Header) {
 // place binds the request to a server, once the gate lets it.
 func (x *exchange) place() *failure {
 	p := x.proxy
+	model := x.meter.asked().model
+	request := gate.Request{Lane: modelKey(model), Place: func() bool { return x.take(p.backend.place(model, x.policy.Gate)) }}
 	if p.gate == nil {
-		x.take(p.backend.place("", 0))
+		request.Place()
 		return nil
-	}
-	request := gate.Request{}
-	limit := x.policy.Gate.MaxConcurrent
-	if limit == 0 {
-		model, _ := x.meter.asked()
-		request.Lane = p.backend.view.Load().lane(model)
 	}
 	if x.key != nil {
 		request.Key, request.Priority = x.key.Name(), x.key.Priority()
-	}
-	request.Place = func() bool {
-		return x.take(p.backend.place(request.Lane, cmp.Or(limit, p.backend.view.Load().slots(request.Lane))))
 	}
 	x.meter.noteGated()
 	var err error

@@ -52,13 +52,23 @@ func (t *totals) setAtGate(count int) {
 	t.atGate.Set(count, time.Since(t.started))
 }
 
-// addInServer takes the change in one server's counts.
-func (t *totals) addInServer(inQueue, awaitingToken int) {
+// addInQueue takes a change in one server's queue.
+func (t *totals) addInQueue(change int) {
+	if change == 0 {
+		return
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.awaitingToken += awaitingToken
-	if inQueue != 0 {
-		t.inQueue.Set(t.inQueue.Count()+inQueue, time.Since(t.started))
+	t.inQueue.Set(t.inQueue.Count()+change, time.Since(t.started))
+}
+
+func (t *totals) countAwaitingToken(awaiting bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if awaiting {
+		t.awaitingToken++
+	} else {
+		t.awaitingToken--
 	}
 }
 

@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"cmp"
 	"net/http"
 	"sync"
 	"time"
@@ -18,6 +17,7 @@ const minStall = 5 * time.Millisecond
 type identity struct {
 	id, instance, method, path, route, model string
 	key, user, address, userAgent            string
+	priority                                 known.Value[int]
 	secure, probe                            bool
 }
 
@@ -42,13 +42,13 @@ type meter struct {
 	unparsed *unparsed        // nil until a stream's first token, which is parsed at once
 	seen     wait.Observed
 
-	firstByte, firstAnswer, maxGap known.Duration
-	lastRead, lastWritten          time.Duration
-	parsing                        time.Duration // when the piece being parsed was read
-	lastToken, stall, stallBefore  time.Duration // stallBefore leaves out the last write
-	replyBytes                     int64
-	hasOutput                      bool
-	gaps                           TokenGaps
+	firstEvent, firstAnswer, maxGap known.Duration
+	lastRead, lastWritten           time.Duration
+	parsing                         time.Duration // when the piece being parsed was read
+	lastToken, stall, stallBefore   time.Duration // stallBefore leaves out the last write
+	replyBytes                      int64
+	hasOutput                       bool
+	gaps                            TokenGaps
 }
 
 func (m *meter) start(arrived time.Time, endpoint *dialect.Endpoint, who identity) {
@@ -63,8 +63,14 @@ func (m *meter) update(change func()) {
 	change()
 }
 
-func (m *meter) setCaller(key, user string) {
-	m.update(func() { m.identity.key, m.identity.user = key, user })
+// setCaller takes a nil key for a caller that needs none.
+func (m *meter) setCaller(key Key, user string) {
+	m.update(func() {
+		m.identity.user = user
+		if key != nil {
+			m.identity.key, m.identity.priority = key.Name(), known.Of(key.Priority())
+		}
+	})
 }
 
 func (m *meter) setArrival(found arrival) {
@@ -96,12 +102,6 @@ func (m *meter) readRequest(p []byte, last bool) {
 	})
 }
 
-// asked returns what the request's body has said so far.
-func (m *meter) asked() (model string, streamed bool) {
-	m.update(func() { model, streamed = cmp.Or(m.identity.model, m.request.Model), m.request.Stream.V })
-	return model, streamed
-}
-
 func (m *meter) askForUsage(body []byte) (changed []byte, asked bool) {
 	m.update(func() { changed, asked = m.request.AskForUsage(body) })
 	return changed, asked
@@ -109,8 +109,8 @@ func (m *meter) askForUsage(body []byte) (changed []byte, asked bool) {
 
 func (m *meter) readHeaders(reply *http.Response) {
 	m.update(func() {
-		m.firstByte = m.now()
-		m.lastRead = m.firstByte.V
+		m.seen.Headers = m.now()
+		m.lastRead = m.seen.Headers.V
 		m.seen.Refused = reply.StatusCode >= http.StatusMultipleChoices
 		m.watch = m.endpoint.Watch(reply.Header, m.noteToken)
 	})
@@ -153,6 +153,9 @@ func (m *meter) parseHeld() {
 func (m *meter) parse(p []byte, read time.Duration) {
 	m.parsing = read
 	m.watch.Feed(p)
+	if !m.firstEvent.OK && m.watch.Streamed() && m.watch.HasEvent() {
+		m.firstEvent = known.Of(read)
+	}
 }
 
 // noteToken is called from within parse.

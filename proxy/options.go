@@ -43,13 +43,17 @@ type Options struct {
 	// and may change their trace context.
 	StartSpan func(http.Header) Span
 
+	// Status returns what GET /waitscope/status gives any valid key, as JSON. It may block briefly.
+	// If it is nil, that path is the server's.
+	Status func() any
+
 	Log *slog.Logger // nil is silent
 }
 
 // GateOptions make inference requests beyond a number wait in the proxy, where slots are shared
 // fairly among keys.
 type GateOptions struct {
-	MaxConcurrent int           // 0 follows the server's slots, and holds nothing while they are unknown
+	MaxConcurrent int           // 0 follows the server's slots as last known, and holds nothing until they are
 	MaxWaiting    int           // 0 is 1,000
 	MaxWait       time.Duration // 0 is ten minutes
 }
@@ -76,9 +80,15 @@ type Key interface {
 
 // ServerState is what is known of the server from outside the client path. The zero value is nothing.
 type ServerState struct {
-	Time   time.Time // when the server was asked; a model that has answered since is taken as loaded
-	Slots  int       // where they are fixed and first come, first served; for each model, if Loaded is set
-	Asleep bool
+	Time  time.Time // when the server was asked; a model that has answered since is taken as loaded
+	Slots int       // where they are fixed and first come, first served; for each model, if Loaded is set
+	// Limit is how many requests a gate without a number lets into a server that has no fixed slots.
+	Limit   int
+	Kind    string // llamacpp, ollama and so on
+	Asleep  bool
+	Loading bool
+	// HeadersAtStart is set if a stream's headers are sent when its slot starts. What replies show overrules it.
+	HeadersAtStart bool
 	// Loaded is nil unless the server loads models on demand. It maps the names of the loaded ones
 	// to their slots, or to 0 if only Slots is known.
 	Loaded map[string]int

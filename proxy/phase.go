@@ -47,6 +47,17 @@ func (r *Record) Timeline() []Interval {
 	add(PhasePrefill, r.PrefillMs, estimated)
 	add(PhaseQueueAndPrefill, r.QueueAndPrefillMs, false)
 	add(PhaseDecode, r.DecodeMs, false)
-	add(PhaseOther, r.OtherMs, false)
+	add(PhasePrefillAndDecode, r.PrefillAndDecodeMs, estimated)
+	add(PhaseInServer, r.InServerMs, false)
+	if r.OtherMs != nil {
+		add(PhaseOther, new(max(0, *r.OtherMs-orZero(r.PrefillAndDecodeMs)-orZero(r.InServerMs))), false)
+	}
 	return timeline
+}
+
+func orZero(ms *float64) float64 {
+	if ms == nil {
+		return 0
+	}
+	return *ms
 }

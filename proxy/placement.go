@@ -1,101 +1,209 @@
 package proxy
 
 import (
+	"container/list"
 	"time"
 
+	"waitscope/internal/measure/known"
+	"waitscope/internal/measure/prefix"
 	"waitscope/internal/measure/wait"
 )
 
 // placement is one inference request's part in a backend, whose lock guards it.
 type placement struct {
 	backend *backend
-	lane    string
+	model   *modelUse
+	setUp   setUp
 
-	forwarded, awaitingToken, left bool
+	sentAt  time.Time
+	element *list.Element // in the backend's sent; nil unless it is in the server
+	place   *wait.Place
+	tasks   int
 
-	set   string
-	warm  bool
-	place *wait.Place
+	alone                                          bool // it is not streamed, and found none of ours in the server
+	cold, showsStart, awaitingToken, started, left bool
+
+	repeatedShare known.Value[float64]
+	repeatedAt    time.Time
 }
 
 // serverSide is what the backend can add to a request's own observations.
 type serverSide struct {
-	waiting bool      // for a slot, by the replay
-	slotAt  time.Time // when the replay gave it one
-	warm    bool      // its model had answered since the server was last seen
+	name string // empty if the request has no place
+	setUp
+	slot              wait.Estimate
+	cold              bool // it was sent while its model was asleep or unloaded
+	showsStart        bool
+	outsideTraffic    bool
+	behindOtherModels time.Duration
+	repeatedShare     known.Value[float64]
+	repeatedAt        time.Time
 }
 
-// update makes a change under the backend's lock, and passes its effect on to the totals.
-func (p *placement) update(change func(*backend)) {
-	b := p.backend
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if p.left { // an upload can outlast its exchange by a moment
-		return
-	}
-	waiting, awaiting := b.slots.Waiting(), p.awaitingToken
-	change(b)
-	b.totals.addInServer(b.slots.Waiting()-waiting, oneIf(p.awaitingToken)-oneIf(awaiting))
-}
-
-func oneIf(condition bool) int {
-	if condition {
-		return 1
-	}
-	return 0
-}
-
-func (p *placement) noteSent(model string, streamed bool, now time.Time) {
-	p.update(func(b *backend) {
-		server := b.view.Load()
-		p.forwarded, p.awaitingToken, p.set = true, streamed, server.slotSet(model)
-		_, p.warm = b.warm[p.set]
-		b.forwarded++
-		b.bypass.Forwarded(b.forwarded)
-		if size := server.slots(p.set); size > 0 {
-			p.place = b.slots.Arrive(p.set, size, now)
+// update changes nothing once the request has left: an upload can outlast its exchange by a moment.
+func (p *placement) update(change func(*backend, *serverView)) {
+	p.backend.update(func() {
+		if !p.left {
+			change(p.backend, p.backend.view.Load())
 		}
 	})
 }
 
-func (p *placement) noteOutput(now time.Time) {
-	p.update(func(b *backend) {
-		p.awaitingToken = false
-		if len(b.warm) < maxWarm {
-			b.warm[p.set] = now
-		}
-		if p.place != nil {
-			b.slots.Output(p.place)
+func (p *placement) noteSent(request requestFacts, now time.Time) {
+	p.update(func(b *backend, view *serverView) {
+		p.recount(request.model)
+		p.alone = !request.streamed && b.sent.Len() == 0
+		p.sentAt, p.element, p.tasks = now, b.sent.PushBack(p), request.tasks
+		p.cold = !p.model.isWarm(view) && (view.Asleep || !view.isLoaded(p.model.key))
+		// Until a model is loaded, the wait for headers is not a queue.
+		p.showsStart = request.streamed && !p.cold && b.headersAtStart.Or(known.Of(view.HeadersAtStart)).V
+		p.setAwaitingToken(request.streamed)
+		p.place = b.slots.Arrive(p.model.key, p.model.replaySlots(view), now, view.handling(request.size))
+		b.bypass.Sent(p.tasks)
+	})
+}
+
+// recount moves the place to the model that the body names. Without a gate, a request is placed
+// before its body is read.
+func (p *placement) recount(model string) {
+	models := &p.backend.models
+	before := p.model
+	p.model = models.of(p.backend.view.Load().slotSet(modelKey(model)))
+	p.model.placed++
+	before.placed--
+	models.forgetIfIdle(before)
+	p.setUp.slots = p.model.statedSlots(p.backend.view.Load())
+}
+
+func (p *placement) setAwaitingToken(awaiting bool) {
+	if awaiting != p.awaitingToken {
+		p.awaitingToken = awaiting
+		p.backend.totals.countAwaitingToken(awaiting)
+	}
+}
+
+func (p *placement) modelKey() (key string) {
+	p.update(func(*backend, *serverView) { key = p.model.key })
+	return key
+}
+
+// noteHeaders takes the headers of a successful reply.
+func (p *placement) noteHeaders() {
+	p.update(func(_ *backend, view *serverView) {
+		if p.showsStart {
+			p.start(view)
 		}
 	})
 }
 
-func (p *placement) leave() (side serverSide) {
-	p.update(func(b *backend) {
-		side = p.serverSideLocked()
-		p.left, p.awaitingToken = true, false
-		b.placed[p.lane]--
-		if b.placed[p.lane] == 0 {
-			delete(b.placed, p.lane)
+func (p *placement) noteOutput(prompt prefix.Prompt, arrived, now time.Time) {
+	p.update(func(b *backend, view *serverView) {
+		p.setAwaitingToken(false)
+		p.start(view)
+		p.model.lastOutput = now
+		if len(prompt.Marks) == 0 {
+			return
 		}
-		b.forwarded -= oneIf(p.forwarded)
-		if p.place != nil {
-			b.slots.Leave(p.place, time.Now())
-			p.place = nil
+		bytes, at := b.prompts.Longest(prompt)
+		p.repeatedShare, p.repeatedAt = known.Of(float64(bytes)/float64(prompt.Bytes)), at
+		b.prompts.Add(prompt, arrived)
+	})
+}
+
+func (p *placement) start(view *serverView) {
+	if p.place != nil && !p.started {
+		p.started = true
+		p.backend.slots.Output(p.place)
+		p.backend.bypass.Started(p.sentAt, view.mostSlots())
+	}
+}
+
+// leave gives the place up, and learns from the reply.
+func (p *placement) leave(reply replyFacts) (side serverSide) {
+	p.update(func(b *backend, view *serverView) {
+		now := time.Now()
+		side = p.serverSideLocked(reply)
+		p.left = true
+		p.setAwaitingToken(false)
+		if p.element != nil {
+			p.leaveServer(reply, now)
+			p.learn(view, reply, now)
 		}
+		b.placed--
+		p.model.placed--
+		b.models.forgetIfIdle(p.model)
 	})
 	return side
 }
 
-func (p *placement) serverSide() serverSide {
-	p.backend.mu.Lock()
-	defer p.backend.mu.Unlock()
-	return p.serverSideLocked()
+func (p *placement) leaveServer(reply replyFacts, now time.Time) {
+	b := p.backend
+	b.sent.Remove(p.element)
+	b.slots.Leave(p.place, now)
+	p.element, p.place = nil, nil
+	if reply.deserted {
+		b.bypass.Deserted(p.tasks, p.sentAt)
+	} else {
+		b.bypass.Answered(p.tasks)
+	}
 }
 
-func (p *placement) serverSideLocked() serverSide {
-	if p.place == nil || p.backend.bypass.Seen() {
-		return serverSide{warm: p.warm}
+func (p *placement) learn(view *serverView, reply replyFacts, now time.Time) {
+	b := p.backend
+	if p.model.isLoaded(view) {
+		p.model.lastEnd = now
 	}
-	return serverSide{waiting: p.place.Waiting, slotAt: p.place.SlotAt, warm: p.warm}
+	if !p.started {
+		return
+	}
+	if reply.model != "" {
+		b.models.noteAnswer(view, p.model.key, modelKey(reply.model))
+	}
+	switch {
+	case view.Kind == kindLlamaCpp:
+		b.headersAtStart = reply.headersMarkStart.Or(b.headersAtStart)
+	case view.Kind == kindOllama && reply.workBegan.IsZero():
+		p.model.learned.RanUnseen()
+	case view.Kind == kindOllama:
+		p.model.learned.Ran(p.sentAt.Add(reply.load.V), reply.workBegan, now)
+		b.slots.Resize(p.model.key, p.model.replaySlots(view), now)
+	}
+}
+
+func (p *placement) serverSide(reply replyFacts) serverSide {
+	p.backend.mu.Lock()
+	defer p.backend.mu.Unlock()
+	return p.serverSideLocked(reply)
+}
+
+func (p *placement) serverSideLocked(reply replyFacts) serverSide {
+	b, view := p.backend, p.backend.view.Load()
+	side := serverSide{
+		name: b.name, setUp: p.setUp, showsStart: p.showsStart, outsideTraffic: b.bypass.Seen(),
+		repeatedShare: p.repeatedShare, repeatedAt: p.repeatedAt,
+		// A name that is not loaded may be an alias of one that is.
+		cold: p.cold && (p.setUp.server.Asleep || reply.model == "" || !p.setUp.server.isLoaded(modelKey(reply.model))),
+	}
+	if p.place == nil {
+		return side
+	}
+	side.slot = p.place.Estimate()
+	if side.outsideTraffic || side.cold && !reply.load.OK {
+		// When its slot came is unknown, but whoever is behind our own requests is surely waiting.
+		side.slot = wait.Estimate{Waiting: side.slot.Waiting}
+	}
+	if view.Kind != kindOllama {
+		return side
+	}
+	if p.alone && !side.cold && side.slot == (wait.Estimate{}) { // however few slots there are
+		side.slot.After = known.Of(time.Duration(0))
+	}
+	if reply.load.V >= coldLoad {
+		side.behindOtherModels = b.models.unloadedAt(view, p.model, p.sentAt, p.sentAt.Add(reply.load.V)).Sub(p.sentAt)
+	}
+	// Ollama lists a model from the start of its load, so one that is missing is waiting for room.
+	if !p.started && view.Time.Sub(p.sentAt) >= coldLoad && !p.model.isLoaded(view) && b.models.othersRun(view, p.model) {
+		side.slot = wait.Estimate{Waiting: true}
+	}
+	return side
 }

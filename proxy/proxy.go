@@ -64,7 +64,7 @@ func (p *Proxy) SetServer(state ServerState) {
 
 // Load returns the present counts of inference requests.
 func (p *Proxy) Load() Load {
-	return p.totals.load(p.gate != nil, p.backend.view.Load().hasFixedSlots())
+	return p.totals.load(p.gate != nil, p.backend.view.Load().mostSlots() > 0)
 }
 
 // InFlight returns the unfinished inference requests as measured so far, oldest first.
@@ -72,8 +72,7 @@ func (p *Proxy) InFlight() []Record {
 	exchanges := p.open.inFlight()
 	records := make([]Record, len(exchanges))
 	for i, x := range exchanges {
-		x.catchUp()
-		records[i] = *x.meter.progress(x.serverSide())
+		records[i] = *x.progress()
 	}
 	return records
 }

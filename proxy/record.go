@@ -88,12 +88,15 @@ type Record struct {
 
 	// The rest serves telemetry, and is neither logged nor stored.
 
-	Route         string    `json:"-"` // the access table's pattern for Path, or empty
-	Scheme        string    `json:"-"` // http or https, as the client connected
-	Probe         bool      `json:"-"` // a health probe or a CORS preflight
-	ModelAccepted bool      `json:"-"` // the server began a successful reply for Model
-	Span          Span      `json:"-"`
-	Gaps          TokenGaps `json:"-"`
+	Route          string    `json:"-"` // the access table's pattern for Path, or empty
+	Scheme         string    `json:"-"` // http or https, as the client connected
+	Probe          bool      `json:"-"` // a health probe or a CORS preflight
+	ModelAccepted  bool      `json:"-"` // the server began a successful reply for Model
+	FirstEventMs   *float64  `json:"-"` // a stream's first event with data, be it a token or not
+	SentMs         *float64  `json:"-"` // the body's end went to the server
+	EstimatedInput int64     `json:"-"` // a guess at the input tokens, from the prompt's size
+	Span           Span      `json:"-"`
+	Gaps           TokenGaps `json:"-"`
 }
 
 // Outcome is what the client got.

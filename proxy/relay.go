@@ -41,11 +41,13 @@ func (x *exchange) relay(conn *upstream.Conn, reply *http.Response) *failure {
 
 	x.client.begin(reply.StatusCode)
 	defer context.AfterFunc(x.ctx, x.client.cutWrites)()
+	x.silence.pause()
 	if len(early) > 0 || !conn.HasArrived() {
 		if fault := x.client.send(early, time.Now()); fault != nil {
 			return fault
 		}
 	}
+	x.silence.resume()
 	size, fault := x.copyBody(reply.Body, filter)
 	x.catchUp()
 	switch {
@@ -90,7 +92,6 @@ func (x *exchange) copyBody(body io.Reader, filter *dialect.UsageFilter) (size i
 		if bulk != nil {
 			into = bulk[:]
 		}
-		x.expectServer()
 		n, err := body.Read(into)
 		size += int64(n)
 		if n > 0 {
@@ -116,9 +117,8 @@ func (x *exchange) copyBody(body io.Reader, filter *dialect.UsageFilter) (size i
 }
 
 func (x *exchange) pass(piece []byte, filter *dialect.UsageFilter) *failure {
-	if x.silence != nil {
-		x.silence.Stop() // a slow client is not a silent server
-	}
+	x.silence.pause()
+	defer x.silence.resume()
 	read, out := time.Now(), piece
 	if filter != nil {
 		out = filter.Filter(piece)
@@ -138,13 +138,17 @@ func (x *exchange) observeHeaders(reply *http.Response) {
 	defer x.proxy.survive()
 	x.noteSent()
 	x.meter.readHeaders(reply)
+	if reply.StatusCode < http.StatusMultipleChoices {
+		x.placement.Load().noteHeaders()
+	}
 }
 
 func (x *exchange) observeBody(piece []byte, read, written time.Time) {
 	defer x.proxy.survive()
 	succeeding, firstOutput := x.meter.readBody(piece, read, written)
 	if firstOutput {
-		x.placement.Load().noteOutput(read)
+		placed := x.placement.Load()
+		placed.noteOutput(x.meter.prompt(placed.modelKey()), x.meter.arrived, read)
 	}
 	if succeeding && x.policy.OnOutput != nil {
 		x.policy.OnOutput()

@@ -5,7 +5,7 @@ import "strconv"
 // setServerTiming puts the breakdown so far in the reply's headers.
 func (x *exchange) setServerTiming() {
 	defer x.proxy.survive()
-	record := x.meter.progress(x.serverSide())
+	record := x.progress()
 	var text []byte
 	add := func(name string, ms float64) {
 		text = append(append(text, name...), ";dur="...)

@@ -17,9 +17,7 @@ func (x *exchange) tunnel(conn *upstream.Conn, outgoing *http.Request, reply *ht
 	if outgoing.Header["Upgrade"] == nil || outgoing.ContentLength != 0 || !strings.EqualFold(reply.Header.Get("Upgrade"), "websocket") {
 		return replyGarbled
 	}
-	if x.silence != nil {
-		x.silence.Stop()
-	}
+	x.silence.pause()
 	socket, buffered, err := x.client.control.Hijack()
 	if err != nil {
 		return failedInside

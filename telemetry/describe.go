@@ -1,6 +1,10 @@
 package telemetry
 
-import "go.opentelemetry.io/otel/attribute"
+import (
+	"cmp"
+
+	"go.opentelemetry.io/otel/attribute"
+)
 
 // describe gives the attributes of a request's span and log.
 func describe(r finished) attributes {
@@ -20,6 +24,7 @@ func describe(r finished) attributes {
 	a.text(keyOutcome, string(r.Outcome))
 	a.text(keyErrorType, errorTypeOf(r.Record))
 	a.text("waitscope.ended_in_phase", string(r.EndedInPhase))
+	a.text("waitscope.ended_by", string(r.EndedBy))
 	a.describeInference(r)
 	a.describeWait(r)
 	return a
@@ -36,7 +41,8 @@ func (a *attributes) describeInference(r finished) {
 		*a = append(*a, attribute.StringSlice("gen_ai.response.finish_reasons", []string{r.FinishReason}))
 	}
 	if r.Stream != nil && *r.Stream {
-		a.seconds("gen_ai.response.time_to_first_chunk", r.FirstByteMs)
+		// Not the headers, which some servers send before the request has queued.
+		a.seconds("gen_ai.response.time_to_first_chunk", cmp.Or(r.FirstEventMs, r.TTFTMs))
 	}
 	addCount(a, "gen_ai.usage.input_tokens", r.InputTokens)
 	addCount(a, "gen_ai.usage.cache_read.input_tokens", r.CachedTokens)

@@ -20,6 +20,7 @@ func (s *Service) proxyOptions(server scrape.Options) proxy.Options {
 		MaxBodyBytes: int64(settings.MaxBodyMB) << 20, MaxRequests: settings.MaxRequests,
 		OnRecord: s.onRecord, OnInference: s.onInference, OnOutput: s.scraper.ReplyFlowing,
 		StartSpan: func(header http.Header) proxy.Span { return s.telemetry.StartSpan(header) },
+		Status:    func() any { return s.summary() },
 		Log:       s.options.Log,
 	}
 	for _, route := range settings.Routes {

@@ -14,6 +14,8 @@ var ollama = dialect{fields: fields{
 	"prompt_eval_count":  (*reading).setInput,
 	"eval_count":         (*reading).setOutput,
 
+	"prompt_eval_cached_count": (*reading).setCached,
+
 	"load_duration":        func(r *reading, v value) { r.Work.Load = duration(v, time.Nanosecond) },
 	"prompt_eval_duration": func(r *reading, v value) { r.Work.Prefill = duration(v, time.Nanosecond) },
 	"eval_duration":        func(r *reading, v value) { r.Work.Decode = duration(v, time.Nanosecond) },

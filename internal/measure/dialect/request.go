@@ -3,6 +3,7 @@ package dialect
 import (
 	"waitscope/internal/measure/dialect/jsonscan"
 	"waitscope/internal/measure/known"
+	"waitscope/internal/measure/prefix"
 )
 
 const (
@@ -22,6 +23,9 @@ type Request struct {
 	size            int64
 	attachments     int64
 	attachmentBytes int64
+
+	preamble, turns prefix.Text // a template puts the first before the second, whatever the body's order
+	inputs, choices int
 }
 
 var requestQuery = jsonscan.Compile(jsonscan.Fields[Request]{
@@ -40,7 +44,21 @@ var requestQuery = jsonscan.Compile(jsonscan.Fields[Request]{
 	"messages.content.image_url.url":    (*Request).attach,
 	"messages.content.input_audio.data": (*Request).attach,
 	"messages.content.source.data":      (*Request).attach,
-})
+
+	"n":         (*Request).setChoices,
+	"n_cmpl":    (*Request).setChoices,
+	"prompt":    (*Request).countInput,
+	"input":     (*Request).countInput,
+	"content":   (*Request).countInput,
+	"text":      (*Request).countInput,
+	"documents": (*Request).countInput,
+}).OnText(func(r *Request, p []byte) { r.preamble.Add(p) },
+	"system", "system.text", "instructions", "tools.name", "tools.description", "tools.function.name", "tools.function.description",
+).OnText(func(r *Request, p []byte) { r.turns.Add(p) },
+	"prompt", "inputs", "text", "input", "input.content", "input.content.text", "input.output", "input.arguments",
+	"messages.content", "messages.content.text", "messages.content.content", "messages.content.content.text",
+	"messages.tool_calls.function.arguments",
+)
 
 // NewRequest starts on the body of a request to e.
 func (e *Endpoint) NewRequest() *Request {
@@ -54,6 +72,34 @@ func (r *Request) attach(v value) {
 		r.attachments++
 		r.attachmentBytes += int64(v.Size())
 	}
+}
+
+// maxTasks is above what any server takes in one request.
+const maxTasks = 1 << 16
+
+func (r *Request) setChoices(v value) { r.choices = int(min(count(v).V, maxTasks)) }
+
+func (r *Request) countInput(v value) {
+	if v.IsString() {
+		r.inputs++
+	}
+}
+
+// Tasks returns as how many requests the server's gauges count this one: one for each generation or input.
+func (r *Request) Tasks() int {
+	return min(max(1, r.choices)*max(1, min(r.inputs, maxTasks)), maxTasks)
+}
+
+// Size returns how many bytes have been read.
+func (r *Request) Size() int64 { return r.size }
+
+// Prompt returns the marks of the prompt's text for a model. It has none unless the request is for
+// one generation.
+func (r *Request) Prompt(model string) prefix.Prompt {
+	if !r.endpoint.Generates || r.inputs > 1 {
+		return prefix.Prompt{}
+	}
+	return prefix.Join(model, &r.preamble, &r.turns)
 }
 
 // Feed reads the next piece of the body.

@@ -63,6 +63,9 @@ func framingOf(header http.Header) framing {
 // Streamed reports whether the reply is a stream of events.
 func (w *Watch) Streamed() bool { return w.reading.streamed }
 
+// HasEvent reports whether an event with data has passed, be it a token or not.
+func (w *Watch) HasEvent() bool { return w.documents > 0 }
+
 // Feed reads the next piece of the body.
 func (w *Watch) Feed(p []byte) {
 	switch w.framing {

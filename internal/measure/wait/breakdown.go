@@ -25,22 +25,36 @@ type Observed struct {
 	// server need not be prefill.
 	Decodes, Refused bool
 
+	// ShowsStart is set if the server sends the reply's headers when the request gets a slot.
+	ShowsStart bool
+	Headers    known.Duration
+
 	Stated Work
-	Slot   Estimate
+	// BehindOtherModels is the part of the stated load time in which the server waited for another
+	// model's requests to end, so that it could unload that model.
+	BehindOtherModels time.Duration
+	Slot              Estimate
 }
 
 // Estimate is when a request got a slot, by a replay of first-come slots. The zero value is none.
 type Estimate struct {
 	Waiting bool
-	At      known.Duration
+	After   known.Duration // counted from the sending
+	Unsure  bool           // it may have had a slot since then, or may be waiting still
+	Error   time.Duration  // how far off After may be; 0 if nothing speaks against it
 }
 
 // Breakdown splits a request's time into parts that do not overlap and that add up to its end.
 type Breakdown struct {
 	Upload, Gate, Load, Queue, Prefill, QueueAndPrefill, Decode known.Duration
 
-	Other       time.Duration
+	Other time.Duration
+	// These are parts of Other: work that was out of sight, and time that may have been either
+	// that or waiting.
+	PrefillAndDecode, InServer known.Duration
+
 	QueueSource string // server, derived or estimated
+	QueueError  known.Duration
 	Last        string // the phase that it had reached
 }
 
@@ -88,47 +102,32 @@ func Split(seen Observed) Breakdown {
 
 // inServer splits the time from sending the request to its first output.
 func (b *Breakdown) inServer(seen Observed, left *budget) {
-	b.Load = left.take(seen.Stated.Load)
-	var queue known.Duration
-	queue, b.QueueSource = queueTime(seen, time.Duration(*left))
-	b.Queue = left.take(queue)
+	load := seen.Stated.Load
+	load.V -= min(load.V, seen.BehindOtherModels)
+	b.Load = left.take(load)
+	queue := queueTime(seen, load.V, time.Duration(*left))
+	b.Queue, b.QueueSource, b.QueueError = left.take(queue.time), queue.source, queue.error
 	restIsPrefill := seen.FirstToken.OK || !seen.Decodes && !seen.Refused
 	switch {
-	case b.QueueSource == "estimated" && seen.Slot.Waiting:
+	case queue.ongoing:
 		b.Last = "queue"
 	case !b.Queue.OK && restIsPrefill:
 		b.QueueAndPrefill, b.Last = left.rest(), "queue_and_prefill"
 	case seen.Stated.Prefill.OK:
 		b.Prefill, b.Last = left.take(seen.Stated.Prefill), "prefill"
-	case restIsPrefill:
+	case restIsPrefill && !queue.unsure:
 		b.Prefill, b.Last = left.rest(), "prefill"
+	case seen.Refused, seen.Stated.Decode.OK:
+	case b.Queue.OK && !queue.unsure:
+		b.PrefillAndDecode, b.Last = left.rest(), "prefill_and_decode"
+	default:
+		b.InServer, b.Last = left.rest(), "in_server"
 	}
-	if !seen.FirstToken.OK {
-		if b.Decode = left.take(seen.Stated.Decode); b.Decode.OK {
-			b.Last = "decode"
-		}
+	if seen.FirstToken.OK {
+		return
 	}
-}
-
-// queueTime returns the best figure for the queue, given the time to first output less loading.
-func queueTime(seen Observed, untilOutput time.Duration) (known.Duration, string) {
-	work := seen.Stated
-	byFirstToken := known.Duration{V: untilOutput - work.Prefill.V, OK: seen.FirstToken.OK && work.Prefill.OK}
-	byEnd := known.Duration{
-		V:  seen.Replied.V - seen.Sent.V - work.Load.V - work.Prefill.V - work.Decode.V,
-		OK: seen.Replied.OK && work.Prefill.OK && work.Decode.OK,
+	b.Decode = left.take(seen.Stated.Decode)
+	if b.Decode.OK {
+		b.Last = "decode"
 	}
-	switch {
-	case work.Queue.OK:
-		return work.Queue, "server"
-	case byFirstToken.OK && byEnd.OK: // both are upper bounds
-		return known.Of(min(byFirstToken.V, byEnd.V)), "derived"
-	case byFirstToken.OK || byEnd.OK:
-		return byFirstToken.Or(byEnd), "derived"
-	case seen.Slot.Waiting:
-		return known.Of(untilOutput), "estimated"
-	case seen.Slot.At.OK:
-		return known.Of(seen.Slot.At.V - seen.Sent.V), "estimated"
-	}
-	return known.Duration{}, ""
 }

@@ -33,7 +33,7 @@ func TestSplit(t *testing.T) {
 		seen Observed
 		want string
 	}{
-		{"stated", Observed{FirstToken: ms(511), Stated: Work{Queue: ms(400)}, Slot: Estimate{At: ms(20)}},
+		{"stated", Observed{FirstToken: ms(511), Stated: Work{Queue: ms(400)}, Slot: Estimate{After: ms(9)}},
 			"upload=10 queue=400 prefill=100 decode=489 other=1 source=server last=decode"},
 		{"derived by the first token", Observed{FirstToken: ms(511), Replied: ms(1000), Stated: Work{Prefill: ms(100), Decode: ms(300)}},
 			"upload=10 queue=400 prefill=100 decode=489 other=1 source=derived last=decode"},
@@ -43,10 +43,10 @@ func TestSplit(t *testing.T) {
 			"upload=10 load=200 queue=300 prefill=100 decode=300 other=90 source=derived last=decode"},
 		{"more work than time", Observed{FirstToken: ms(61), Stated: Work{Prefill: ms(100)}},
 			"upload=10 queue=0 prefill=50 decode=939 other=1 source=derived last=decode"},
-		{"estimated", Observed{FirstToken: ms(511), Slot: Estimate{At: ms(311)}},
+		{"estimated", Observed{FirstToken: ms(511), Slot: Estimate{After: ms(300)}},
 			"upload=10 queue=300 prefill=200 decode=489 other=1 source=estimated last=decode"},
-		{"estimated and not streamed", Observed{Decodes: true, Replied: ms(1000), Slot: Estimate{At: ms(311)}},
-			"upload=10 queue=300 other=690 source=estimated last=other"},
+		{"estimated and not streamed", Observed{Decodes: true, Replied: ms(1000), Slot: Estimate{After: ms(300)}},
+			"upload=10 queue=300 other=690 source=estimated last=prefill_and_decode"},
 		{"not told apart", Observed{FirstToken: ms(511)},
 			"upload=10 queue_and_prefill=500 decode=489 other=1 source= last=decode"},
 		{"an embedding", Observed{Replied: ms(911)},
@@ -55,8 +55,22 @@ func TestSplit(t *testing.T) {
 			"upload=10 other=990 source= last=other"},
 		{"left in the queue", Observed{Slot: Estimate{Waiting: true}},
 			"upload=10 queue=989 other=1 source=estimated last=queue"},
-		{"left in prefill", Observed{Slot: Estimate{At: ms(611)}},
+		{"left in prefill", Observed{Slot: Estimate{After: ms(600)}},
 			"upload=10 queue=600 prefill=389 other=1 source=estimated last=prefill"},
+		{"stated, with a wait before the scheduler", Observed{FirstToken: ms(511), Stated: Work{Queue: ms(300), Prefill: ms(100)}},
+			"upload=10 queue=400 prefill=100 decode=489 other=1 source=server last=decode"},
+		{"shown by the headers", Observed{ShowsStart: true, Headers: ms(311), FirstToken: ms(511), Slot: Estimate{After: ms(9)}},
+			"upload=10 queue=300 prefill=200 decode=489 other=1 source=derived last=decode"},
+		{"left before the headers", Observed{ShowsStart: true, Slot: Estimate{After: ms(9)}},
+			"upload=10 queue=989 other=1 source=derived last=queue"},
+		{"a load behind another model", Observed{FirstToken: ms(911), Stated: Work{Load: ms(800), Prefill: ms(100)}, BehindOtherModels: ms(700).V},
+			"upload=10 load=100 queue=700 prefill=100 decode=89 other=1 source=estimated last=decode"},
+		{"not streamed, and nothing known", Observed{Decodes: true},
+			"upload=10 other=990 source= last=in_server"},
+		{"not streamed, and in doubt from the start", Observed{Decodes: true, Slot: Estimate{Unsure: true, After: ms(0)}},
+			"upload=10 other=990 source= last=in_server"},
+		{"in doubt after a long wait", Observed{Slot: Estimate{Unsure: true, After: ms(900)}},
+			"upload=10 queue=900 other=90 source=estimated last=in_server"},
 		{"through the gate", Observed{Gated: true, Admitted: ms(410), Sent: ms(411), FirstToken: ms(511)},
 			"upload=10 gate=400 queue_and_prefill=100 decode=489 other=1 source= last=decode"},
 	} {
@@ -91,16 +105,19 @@ func TestPartsAddUpWhateverIsObserved(t *testing.T) {
 	for range 20_000 {
 		seen := Observed{
 			Uploaded: duration(), Gated: yes(), Admitted: duration(), Sent: duration(), FirstToken: duration(), Replied: duration(), End: duration().V,
-			Decodes: yes(), Refused: yes(), Stated: Work{duration(), duration(), duration(), duration()}, Slot: Estimate{yes(), duration()},
+			Decodes: yes(), Refused: yes(), Stated: Work{duration(), duration(), duration(), duration()}, Slot: Estimate{yes(), duration(), yes(), duration().V},
+			ShowsStart: yes(), Headers: duration(), BehindOtherModels: duration().V,
 		}
 		split := Split(seen)
 		var sum time.Duration
 		for _, part := range split.parts() {
-			if sum += part.V; part.V < 0 {
+			sum += part.V
+			if part.V < 0 {
 				t.Fatalf("%+v has a negative part: %+v", seen, split)
 			}
 		}
 		if sum != seen.End.Truncate(time.Microsecond) || split.Queue.OK != (split.QueueSource != "") ||
+			split.PrefillAndDecode.V+split.InServer.V > split.Other ||
 			split.QueueAndPrefill.OK && (split.Queue.OK || split.Prefill.OK) {
 			t.Fatalf("%+v gives %+v", seen, split)
 		}

@@ -1,33 +1,114 @@
 package wait
 
-// One odd scrape proves nothing, since a cancelled request lingers in the server. Three in a row
-// turn the estimates off, and it takes twice as many clean ones to turn them on again.
+import (
+	"slices"
+	"time"
+)
+
+// One odd scrape proves nothing. Three in a row turn the estimates off, and it takes twice as many
+// clean ones to turn them on again.
 const (
 	suspicionPerExcess = 2
 	suspicionToBypass  = 6
 	maxSuspicion       = 10
 )
 
+// A server may keep a request whose client has left. llama.cpp notices only in a second in which
+// nobody gets a token, or when it writes to that client, so under load the request stays in its
+// queue until its turn, and if it is not streamed may then run to its end.
+const (
+	dropTime    = 3 * time.Second // once its turn has come
+	maxRunTime  = 10 * time.Minute
+	maxDeserted = 10_000
+)
+
 // Bypass notices requests that reach the server without passing the proxy, which make a replay of
-// our own arrivals worthless. It is not safe for concurrent use.
+// our own arrivals worthless. It counts tasks, as the server's gauges do: a request for several
+// generations or embeddings is several. It is not safe for concurrent use.
 type Bypass struct {
-	peak      int // of our requests in the server since the last scrape
+	open      int        // tasks of requests that are open
+	deserted  []deserted // in order of sending
+	kept      int        // their tasks
+	peak      int        // of both together, since the last scrape
 	suspicion int
 	seen      bool
 }
 
-// Forwarded notes how many of our requests are in the server now.
-func (b *Bypass) Forwarded(count int) { b.peak = max(b.peak, count) }
+// deserted is a request that ended early, and may still be in the server.
+type deserted struct {
+	sent   time.Time
+	tasks  int
+	turn   time.Time // since when none of ours is ahead of it
+	passed bool      // one that was sent later has a slot
+}
 
-// Scraped compares the server's count of its requests with ours, which is forwarded at present.
-func (b *Bypass) Scraped(inServer float64, forwarded int) {
+// Sent adds a request.
+func (b *Bypass) Sent(tasks int) {
+	b.open += tasks
+	b.peak = max(b.peak, b.open+b.kept)
+}
+
+// Answered takes out a request that the server has ended.
+func (b *Bypass) Answered(tasks int) { b.open -= tasks }
+
+// Deserted takes out a request that was ended from our side.
+func (b *Bypass) Deserted(tasks int, sent time.Time) {
+	b.open -= tasks
+	if len(b.deserted) < maxDeserted {
+		at, _ := slices.BinarySearchFunc(b.deserted, sent, func(d deserted, sent time.Time) int { return d.sent.Compare(sent) })
+		b.deserted = slices.Insert(b.deserted, at, deserted{sent: sent, tasks: tasks})
+		b.kept += tasks
+	}
+}
+
+// Started notes that a request which was sent at this time has a slot, and that the server has so
+// many. Those sent before it have left the queue, and at most fill the other slots.
+func (b *Bypass) Started(sent time.Time, slots int) {
+	free := slots - 1
+	b.keepNewestFirst(func(d *deserted) bool {
+		d.passed = d.passed || d.sent.Before(sent)
+		if d.passed {
+			free--
+		}
+		return !d.passed || free >= 0
+	})
+}
+
+// Scraped compares the server's count of its tasks with ours. oldestOpen is when the oldest of our
+// open requests was sent, or now.
+func (b *Bypass) Scraped(inServer float64, slots int, oldestOpen, now time.Time) {
 	if inServer > float64(b.peak) {
 		b.suspicion = min(b.suspicion+suspicionPerExcess, maxSuspicion)
 	} else {
 		b.suspicion = max(b.suspicion-1, 0)
 	}
 	b.seen = b.suspicion >= suspicionToBypass || b.seen && b.suspicion > 0
-	b.peak = forwarded
+
+	free := slots
+	b.keepNewestFirst(func(d *deserted) bool {
+		if d.turn.IsZero() && (d.passed || d.sent.Before(oldestOpen)) {
+			d.turn = now
+		}
+		if d.turn.IsZero() || now.Sub(d.turn) < dropTime {
+			return true
+		}
+		free--
+		return free >= 0 && inServer > float64(b.open) && now.Sub(d.turn) < maxRunTime
+	})
+	b.peak = b.open + b.kept
+}
+
+func (b *Bypass) keepNewestFirst(keep func(*deserted) bool) {
+	first := len(b.deserted)
+	for i := len(b.deserted) - 1; i >= 0; i-- {
+		if keep(&b.deserted[i]) {
+			first--
+			b.deserted[first] = b.deserted[i]
+		} else {
+			b.kept -= b.deserted[i].tasks
+		}
+	}
+	b.deserted = slices.Delete(b.deserted, 0, first)
 }
 
 // Seen reports whether scrapes keep showing such requests.

@@ -5,35 +5,37 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"waitscope/internal/measure/known"
 )
 
 func at(second int) time.Time { return time.Unix(int64(1000+second), 0) }
 
 func TestSlotsGoFirstComeAndByModel(t *testing.T) {
 	var slots Slots
-	first, second, third := slots.Arrive("a", 1, at(0)), slots.Arrive("a", 1, at(1)), slots.Arrive("a", 1, at(2))
-	if other := slots.Arrive("b", 1, at(3)); other.SlotAt != at(3) || slots.Waiting() != 2 {
-		t.Fatalf("another model's request got a slot at %v, with %d waiting", other.SlotAt, slots.Waiting())
+	first, second, third := slots.Arrive("a", 1, at(0), 0), slots.Arrive("a", 1, at(1), 0), slots.Arrive("a", 1, at(2), 0)
+	if other := slots.Arrive("b", 1, at(3), 0); other.slotAt != at(3) || slots.Waiting() != 2 {
+		t.Fatalf("another model's request got a slot at %v, with %d waiting", other.slotAt, slots.Waiting())
 	}
 	slots.Leave(second, at(4))
-	if !third.Waiting {
+	if !third.waiting {
 		t.Error("leaving the queue freed a slot")
 	}
 	slots.Leave(first, at(5))
-	if third.Waiting || third.SlotAt != at(5) || slots.Waiting() != 0 {
+	if third.waiting || third.slotAt != at(5) || slots.Waiting() != 0 {
 		t.Errorf("the last has %+v, with %d waiting", third, slots.Waiting())
 	}
 }
 
 func TestOutputCorrectsTheOrder(t *testing.T) {
 	var slots Slots
-	first, second := slots.Arrive("", 1, at(0)), slots.Arrive("", 1, at(1))
+	first, second := slots.Arrive("", 1, at(0), 0), slots.Arrive("", 1, at(1), 0)
 	slots.Output(second)
-	if !first.Waiting || second.Waiting || second.SlotAt != at(1) {
+	if !first.waiting || second.waiting || second.slotAt != at(1) {
 		t.Fatalf("after the second's output: %+v and %+v", first, second)
 	}
 	// Both now have output with one slot, so the replay cannot say when the first began.
-	if slots.Output(first); first.Waiting || !first.SlotAt.IsZero() || slots.Waiting() != 0 {
+	if slots.Output(first); first.waiting || !first.slotAt.IsZero() || slots.Waiting() != 0 {
 		t.Errorf("after the first's output: %+v", first)
 	}
 }
@@ -45,7 +47,7 @@ func TestSlotsKeepCountInAnyOrder(t *testing.T) {
 	for step := 0; step < 20_000 || len(places) > 0; step++ {
 		switch action := random.IntN(3); {
 		case action == 0 && step < 20_000:
-			places = append(places, slots.Arrive([]string{"a", "b"}[random.IntN(2)], 2, at(step)))
+			places = append(places, slots.Arrive([]string{"a", "b"}[random.IntN(2)], 2, at(step), 3*time.Second))
 		case len(places) == 0:
 		case action == 1:
 			slots.Output(places[random.IntN(len(places))])
@@ -56,10 +58,10 @@ func TestSlotsKeepCountInAnyOrder(t *testing.T) {
 		}
 		waiting := 0
 		for _, place := range places {
-			if place.Waiting {
+			if place.waiting {
 				waiting++
 			}
-			if place.Waiting && place.set.holders < 2 {
+			if place.waiting && place.set.holders < 2 {
 				t.Fatalf("step %d: a request waits beside a free slot", step)
 			}
 		}
@@ -91,17 +93,83 @@ func TestLevelShowsAQueueThatHasDrained(t *testing.T) {
 	}
 }
 
-func TestBypassNeedsScrapesThatKeepShowingIt(t *testing.T) {
-	var bypass Bypass
-	scrapes := func(count int, inServer float64) bool {
-		for range count {
-			bypass.Forwarded(2)
-			bypass.Scraped(inServer, 0)
-		}
-		return bypass.Seen()
+func TestTheOrderOfRequestsSentTogetherIsNotClaimed(t *testing.T) {
+	var slots Slots
+	const handling = 3 * time.Second
+	first, second := slots.Arrive("", 1, at(0), handling), slots.Arrive("", 1, at(1), handling)
+	later := slots.Arrive("", 1, at(9), handling)
+	if !first.Estimate().Unsure || !second.Estimate().Unsure || second.Estimate().Waiting || later.Estimate() != (Estimate{Waiting: true}) {
+		t.Fatalf("got %+v, %+v and %+v", first.Estimate(), second.Estimate(), later.Estimate())
 	}
-	got := []bool{scrapes(9, 2), scrapes(2, 3), scrapes(1, 3), scrapes(5, 2), scrapes(1, 2)}
-	if want := []bool{false, false, true, true, false}; !slices.Equal(got, want) {
-		t.Errorf("got %v, want %v", got, want)
+	slots.Output(second)
+	if got := first.Estimate(); got != (Estimate{Waiting: true}) {
+		t.Errorf("once the other has output: %+v", got)
+	}
+	slots.Leave(second, at(10))
+	if got := first.Estimate(); got != (Estimate{After: ms(10_000)}) {
+		t.Errorf("once the other has ended: %+v", got)
+	}
+}
+
+func TestARivalThatLeavesInSilenceLeavesDoubt(t *testing.T) {
+	var slots Slots
+	first, second := slots.Arrive("", 1, at(0), time.Minute), slots.Arrive("", 1, at(1), time.Minute)
+	slots.Leave(first, at(5))
+	if got := second.Estimate(); got != (Estimate{After: ms(4000), Error: 5 * time.Second}) {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestSlotsThatBecomeKnownPutTheRestInTheQueue(t *testing.T) {
+	var slots Slots
+	first, second, third := slots.Arrive("", 0, at(0), 0), slots.Arrive("", 0, at(1), 0), slots.Arrive("", 0, at(2), 0)
+	if slots.Waiting() != 0 || third.Estimate() != (Estimate{}) {
+		t.Fatalf("with unknown slots: %d waiting, and %+v", slots.Waiting(), third.Estimate())
+	}
+	slots.Resize("", 1, at(3))
+	if slots.Waiting() != 2 || first.Estimate() != (Estimate{}) {
+		t.Fatalf("with one slot: %d waiting, and %+v", slots.Waiting(), first.Estimate())
+	}
+	slots.Leave(first, at(4))
+	if second.Estimate() != (Estimate{After: ms(3000)}) || !third.Estimate().Waiting {
+		t.Errorf("got %+v and %+v", second.Estimate(), third.Estimate())
+	}
+}
+
+func TestSlotCount(t *testing.T) {
+	for slots := 1; slots <= 3; slots++ {
+		var calm, flooded SlotCount
+		for i := range 12 {
+			calm.Ran(at(2*i), at(2*i), at(2*i+1))
+			flooded.Ran(at(0), at(i/slots), at(i/slots+1))
+		}
+		if calm.Slots() != 0 || flooded.Slots() != slots {
+			t.Errorf("%d slots were taken for %d when calm, and %d in a flood", slots, calm.Slots(), flooded.Slots())
+		}
+	}
+	var mixed SlotCount
+	for i := range 12 {
+		mixed.Ran(at(0), at(i), at(i+1))
+		mixed.RanUnseen()
+	}
+	if mixed.Slots() != 0 {
+		t.Errorf("beside requests that ran unseen, it claims %d", mixed.Slots())
+	}
+}
+
+func TestHeadersMarkStart(t *testing.T) {
+	for name, c := range map[string]struct {
+		headers, queue, prefill int
+		want                    known.Value[bool]
+	}{
+		"at the start":         {1001, 1000, 200, known.Of(true)},
+		"with the first event": {1200, 1000, 200, known.Of(false)},
+		"at once":              {2, 1000, 200, known.Of(false)},
+		"no queue":             {2, 2, 200, known.Value[bool]{}},
+		"a short prompt":       {1001, 1000, 2, known.Value[bool]{}},
+	} {
+		if got := HeadersMarkStart(ms(c.headers).V, ms(c.queue+c.prefill).V, ms(c.queue).V, ms(c.prefill).V); got != c.want {
+			t.Errorf("%s: got %+v", name, got)
+		}
 	}
 }

@@ -2,9 +2,15 @@
 package serverstate
 
 import (
+	"strconv"
+	"strings"
+
 	"waitscope/proxy"
 	"waitscope/scrape"
 )
+
+// firstBuildWithHeadersAtStart is the llama.cpp build from which a stream's headers leave when its slot starts.
+const firstBuildWithHeadersAtStart = 9425
 
 // Of returns the part of a Snapshot that the proxy measures with.
 func Of(snapshot *scrape.Snapshot) proxy.ServerState {
@@ -12,6 +18,11 @@ func Of(snapshot *scrape.Snapshot) proxy.ServerState {
 		Time: snapshot.ProbedAt, Slots: orZero(snapshot.Slots), Asleep: snapshot.Asleep, StatesUsage: snapshot.Kind == scrape.KindLlamaCpp,
 		Running: snapshot.Figures.Running, Waiting: snapshot.Figures.Waiting, SampledAt: snapshot.ScrapedAt,
 	}
+	if snapshot.Kind != scrape.KindAuto {
+		state.Kind = string(snapshot.Kind)
+	}
+	state.Loading = snapshot.Loading
+	state.HeadersAtStart = snapshot.Kind == scrape.KindLlamaCpp && buildNumber(snapshot.Build) >= firstBuildWithHeadersAtStart
 	if snapshot.Models != nil {
 		state.Loaded = map[string]int{}
 	}
@@ -21,6 +32,13 @@ func Of(snapshot *scrape.Snapshot) proxy.ServerState {
 		}
 	}
 	return state
+}
+
+// buildNumber reads llama.cpp's "b9425-0821c5fcf", and gives 0 for anything else.
+func buildNumber(build string) int {
+	digits, _, _ := strings.Cut(strings.TrimPrefix(build, "b"), "-")
+	number, _ := strconv.Atoi(digits)
+	return number
 }
 
 func orZero(count *int) int {

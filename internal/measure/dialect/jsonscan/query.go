@@ -13,6 +13,7 @@ type Query[T any] struct {
 	name     string
 	children []*Query[T]
 	handlers []func(*T, Value)
+	text     func(*T, []byte)
 }
 
 // Compile merges sets of fields into one Query.
@@ -20,19 +21,32 @@ func Compile[T any](sets ...Fields[T]) *Query[T] {
 	root := new(Query[T])
 	for _, fields := range sets {
 		for path, handler := range fields {
-			node := root
-			for name := range strings.FieldsFuncSeq(path, func(r rune) bool { return r == '.' }) {
-				child := node.child([]byte(name))
-				if child == nil {
-					child = &Query[T]{name: name}
-					node.children = append(node.children, child)
-				}
-				node = child
-			}
+			node := root.at(path)
 			node.handlers = append(node.handlers, handler)
 		}
 	}
 	return root
+}
+
+// OnText hands over the whole of each string at these paths, piece by piece and still escaped.
+func (q *Query[T]) OnText(handler func(*T, []byte), paths ...string) *Query[T] {
+	for _, path := range paths {
+		q.at(path).text = handler
+	}
+	return q
+}
+
+// at returns the node for a path, which it adds if need be.
+func (q *Query[T]) at(path string) *Query[T] {
+	for name := range strings.FieldsFuncSeq(path, func(r rune) bool { return r == '.' }) {
+		child := q.child([]byte(name))
+		if child == nil {
+			child = &Query[T]{name: name}
+			q.children = append(q.children, child)
+		}
+		q = child
+	}
+	return q
 }
 
 func (q *Query[T]) child(name []byte) *Query[T] {

@@ -146,6 +146,9 @@ func (s *Scanner[T]) keep(p []byte) {
 	if s.state == inKey || s.next != nil {
 		s.head = append(s.head, p[:min(len(p), maxHead-len(s.head))]...)
 	}
+	if s.state == inString && s.next != nil && s.next.text != nil {
+		s.next.text(s.target, p)
+	}
 }
 
 func (s *Scanner[T]) scanString(p []byte) []byte {

@@ -1,0 +1,64 @@
+package wait
+
+import (
+	"time"
+
+	"waitscope/internal/measure/known"
+)
+
+// queued is the best figure for a request's time in the server's queue.
+type queued struct {
+	time, error known.Duration
+	source      string
+	ongoing     bool // it is still there
+	unsure      bool // it may still be there
+}
+
+// queueTime is given the time to first output, less the load.
+func queueTime(seen Observed, load, untilOutput time.Duration) queued {
+	stated, derived := seen.Stated.Queue, derivedQueue(seen, load, untilOutput)
+	switch {
+	case stated.OK: // only the scheduler's part: tokenizing and the step under way come before it
+		return queued{time: known.Of(max(stated.V, derived.V)), source: "server"}
+	case derived.OK && seen.BehindOtherModels > 0:
+		return queued{time: derived, source: "estimated"}
+	case derived.OK:
+		return queued{time: derived, source: "derived"}
+	case seen.ShowsStart && seen.Headers.OK:
+		return queued{time: known.Of(seen.Headers.V - seen.Sent.V), source: "derived"}
+	case seen.ShowsStart:
+		return queued{time: known.Of(untilOutput), source: "derived", ongoing: true}
+	}
+	return estimatedQueue(seen.Slot, untilOutput)
+}
+
+// derivedQueue is the time in the server less the work that it states. Both ways to count that are
+// upper bounds.
+func derivedQueue(seen Observed, load, untilOutput time.Duration) known.Duration {
+	work := seen.Stated
+	byFirstToken := known.Duration{V: untilOutput - work.Prefill.V, OK: seen.FirstToken.OK && work.Prefill.OK}
+	byEnd := known.Duration{
+		V:  seen.Replied.V - seen.Sent.V - load - work.Prefill.V - work.Decode.V,
+		OK: seen.Replied.OK && work.Prefill.OK && work.Decode.OK,
+	}
+	switch {
+	case byFirstToken.OK && byEnd.OK:
+		return known.Of(min(byFirstToken.V, byEnd.V))
+	case byFirstToken.OK || byEnd.OK:
+		return byFirstToken.Or(byEnd)
+	}
+	return known.Duration{}
+}
+
+func estimatedQueue(slot Estimate, untilOutput time.Duration) queued {
+	if slot.Waiting {
+		return queued{time: known.Of(untilOutput), source: "estimated", ongoing: true}
+	}
+	if slot.Unsure {
+		slot.Error = max(slot.Error, untilOutput-slot.After.V)
+	}
+	if !slot.After.OK || slot.Error > slot.After.V { // more doubt than figure
+		return queued{}
+	}
+	return queued{time: slot.After, source: "estimated", unsure: slot.Unsure, error: known.Duration{V: slot.Error, OK: slot.Error > 0}}
+}
