@@ -20,7 +20,7 @@ import (
 func TestClientsLeavingInEveryPhase(t *testing.T) {
 	streamed := chatBody(realModel)
 	unstreamed := strings.Replace(streamed, "true", "false", 1)
-	waiting := []proxy.Phase{proxy.PhaseQueue, proxy.PhasePrefill, proxy.PhaseQueueAndPrefill}
+	waiting := []proxy.Phase{proxy.PhaseQueue, proxy.PhasePrefill, proxy.PhaseQueueAndPrefill, proxy.PhaseInServer}
 	s := start(t)
 	for _, test := range []struct {
 		name, body string
@@ -31,7 +31,7 @@ func TestClientsLeavingInEveryPhase(t *testing.T) {
 		{"while uploading", streamed, 10, "", []proxy.Phase{proxy.PhaseUpload}},
 		{"before the headers", streamed, 0, "", waiting},
 		{"before the first token", streamed, 0, ": waiting\n\n", waiting},
-		{"before an unstreamed reply", unstreamed, 0, "", append(waiting, proxy.PhaseOther)}, // with a slot, its phase is not known
+		{"before an unstreamed reply", unstreamed, 0, "", append(waiting, proxy.PhasePrefillAndDecode)},
 		{"between tokens", streamed, 0, tokenEvent, []proxy.Phase{proxy.PhaseDecode}},
 	} {
 		arrived, freed := make(chan struct{}, repeats()), make(chan struct{}, repeats())
