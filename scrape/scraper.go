@@ -24,6 +24,8 @@ type Scraper struct {
 	watched chan struct{}
 	flowing atomic.Bool
 	warnCut sync.Once
+
+	wholePage atomic.Bool // ReadTimings cannot ask for a part of the page
 }
 
 // published lets Latest drop stale gauges even while nothing new is published.

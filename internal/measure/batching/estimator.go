@@ -1,0 +1,252 @@
+// Package batching estimates each request's queue time on a batching server.
+//
+// vLLM and SGLang add every request's times to histograms. Between two readings of the metrics page
+// a histogram grows by a count and a sum. The estimator finds which of the proxy's requests that
+// growth stands for, and shares the sum among them; a lone request gets its exact time. Growth that
+// no choice of requests explains leaves the requests around it without an estimate.
+//
+// The package has no clock and does no I/O. Times are seconds from any fixed moment.
+package batching
+
+import (
+	"cmp"
+	"math"
+	"slices"
+)
+
+// Kind is the server's software, which decides when each histogram moves.
+type Kind string
+
+// The kinds of server.
+const (
+	VLLM   Kind = "vllm"
+	SGLang Kind = "sglang"
+)
+
+const (
+	// grace is how long after a reading the proxy has normally seen all that the reading counts.
+	grace = 0.1
+	// patience is how long growth may stay unexplained before it counts as a disagreement.
+	patience = 1.0
+	// distrust is how long after a disagreement the order of requests is not relied on.
+	distrust = 5.0
+	// leastError stands for the time that requests and tokens spend between the engine and the proxy.
+	leastError = 0.01
+	// maxRequests bounds memory. Requests past it look like outside traffic.
+	maxRequests = 30_000
+)
+
+var never = math.Inf(1)
+
+// Request is what the proxy has seen of a request so far. A moment that has not come is 0.
+type Request struct {
+	ID                    string
+	Sent, FirstToken, End float64
+	Streamed              bool
+	Completed             bool    // it ended with the server's whole reply
+	PromptTokens          float64 // a guess, made in the same way for every request
+}
+
+// Total is a histogram's count and sum.
+type Total struct{ Count, Seconds float64 }
+
+// Reading is the metrics page at some moment between Asked and Answered.
+type Reading struct {
+	Asked, Answered                   float64
+	Queue, Prefill, Decode, TTFT, E2E Total
+	Running                           float64
+}
+
+// Estimate is a request's times in the server.
+type Estimate struct {
+	Queue       float64
+	LeftWaiting bool    // all its time in the server was queue
+	Error       float64 // how far off Queue may be
+	Prefill     float64
+	HasPrefill  bool
+}
+
+// Status says whether there is an Estimate.
+type Status int
+
+// The statuses.
+const (
+	Pending Status = iota // a later reading will tell
+	Known
+	Unknown
+)
+
+// request adds what the readings have shown.
+type request struct {
+	Request
+	start, firstToken, prefill bounds
+	counted                    [histograms]count
+	passedOver                 float64 // how often a later request was counted before it
+	released                   bool
+}
+
+// count is whether a histogram has counted a request.
+type count int
+
+const (
+	notYet count = iota
+	found
+	missed // no reading can show it any more
+)
+
+func (r *request) end() float64 { return cmp.Or(r.End, never) }
+
+func (r *request) left() bool { return r.End > 0 && !r.Completed }
+
+// Estimator follows one server. It is not safe for concurrent use.
+type Estimator struct {
+	kind     Kind
+	requests []*request // in the order sent
+	byID     map[string]*request
+	tracks   []*track
+	latest   Reading
+	doubted  float64 // the end of the last disagreement with the server
+	prefills prefillModel
+}
+
+// New returns an estimator that has seen nothing.
+func New(kind Kind) *Estimator {
+	e := &Estimator{kind: kind, byID: map[string]*request{}, doubted: -never}
+	if kind == SGLang {
+		e.tracks = e.sglangTracks()
+	} else {
+		e.tracks = e.vllmTracks()
+	}
+	return e
+}
+
+// Update takes in a request that has been sent to the server, or news of one. Each must come with
+// its End at last, and then be released.
+func (e *Estimator) Update(seen Request) {
+	if known := e.byID[seen.ID]; known != nil {
+		if known.End == 0 {
+			known.Request = seen
+		}
+		return
+	}
+	if len(e.requests) >= maxRequests {
+		return
+	}
+	r := &request{Request: seen}
+	at, _ := slices.BinarySearchFunc(e.requests, seen.Sent, func(other *request, sent float64) int {
+		return cmp.Or(cmp.Compare(other.Sent, sent), -1)
+	})
+	e.requests, e.byID[seen.ID] = slices.Insert(e.requests, at, r), r
+}
+
+// Release says that nobody will ask about an ended request again.
+func (e *Estimator) Release(id string) {
+	if r := e.byID[id]; r != nil {
+		r.released = true
+	}
+}
+
+// Observe takes in the next reading.
+func (e *Estimator) Observe(reading Reading) {
+	if e.kind == VLLM && (reading.Prefill.Count != reading.E2E.Count || reading.Decode.Count != reading.E2E.Count) {
+		return // a request ended while the page was being written
+	}
+	restarted := reading.E2E.Count < e.latest.E2E.Count || reading.Queue.Count < e.latest.Queue.Count ||
+		reading.TTFT.Count < e.latest.TTFT.Count
+	if restarted {
+		e.doubted = reading.Answered - distrust
+	}
+	for _, t := range e.tracks {
+		if restarted {
+			t.readings = nil
+		}
+		t.readings = append(t.readings, reading)
+	}
+	e.latest = reading
+}
+
+// Advance works through the readings. Every request sent until now must have been updated.
+func (e *Estimator) Advance(now float64) {
+	for _, t := range e.tracks {
+		e.follow(t, now)
+	}
+	e.requests = slices.DeleteFunc(e.requests, func(r *request) bool {
+		done := r.released && (e.covered() > r.End+e.lingers(r)+patience || now > r.End+60)
+		if done {
+			delete(e.byID, r.ID)
+		}
+		return done
+	})
+}
+
+// covered is the moment up to which every histogram's growth has been worked through.
+func (e *Estimator) covered() float64 {
+	covered := never
+	for _, t := range e.tracks {
+		covered = min(covered, t.covered())
+	}
+	return covered
+}
+
+// WantsReading reports whether a reading now would sharpen or complete an estimate.
+func (e *Estimator) WantsReading() bool {
+	return slices.ContainsFunc(e.requests, func(r *request) bool {
+		switch {
+		case r.End > 0:
+			return !r.released && r.End >= e.latest.Asked
+		case e.kind == SGLang:
+			return r.counted[prefillHistogram] == notYet && cmp.Or(r.FirstToken, never) >= e.latest.Asked
+		}
+		return !r.Streamed && r.counted[startHistogram] == notYet
+	})
+}
+
+// Estimate returns an ended request's times.
+func (e *Estimator) Estimate(id string) (Estimate, Status) {
+	r := e.byID[id]
+	if r == nil {
+		return Estimate{}, Unknown
+	}
+	if e.covered() <= r.end() {
+		return Estimate{}, Pending
+	}
+	start, ok := e.startOf(r)
+	if !ok {
+		return Estimate{}, Unknown
+	}
+	start = start.within(r.Sent, cmp.Or(r.FirstToken, r.End))
+	return Estimate{
+		Queue: start.best - r.Sent, Error: start.error() + leastError, LeftWaiting: r.left() && start.best >= r.End,
+		Prefill: r.prefill.best, HasPrefill: r.prefill.known(),
+	}, Known
+}
+
+// startOf returns when work on a request's prompt began, or its end if that came first.
+func (e *Estimator) startOf(r *request) (bounds, bool) {
+	// These figures were checked against the request's own length, whatever else the server did.
+	if e.kind == VLLM && r.counted[endHistogram] == found {
+		return r.start, true
+	}
+	// All the others rest on the order of requests.
+	if e.doubted+distrust > r.Sent {
+		return bounds{}, false
+	}
+	if e.kind == VLLM && r.left() {
+		return e.vllmStartOfLeaver(r)
+	}
+	if r.start.known() {
+		return r.start, true
+	}
+	return exactly(r.End), r.left() && r.FirstToken == 0 && r.counted[startHistogram] == notYet
+}
+
+// lingers is how long the server may go on with a request after its end at the proxy.
+func (e *Estimator) lingers(r *request) float64 {
+	switch {
+	case !r.left():
+		return 0
+	case e.kind == SGLang:
+		return 4.5 // it looks for a closed connection every 4 s
+	}
+	return 0.1
+}

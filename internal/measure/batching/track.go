@@ -1,0 +1,148 @@
+package batching
+
+import "cmp"
+
+// histogram names a histogram by the event in a request's life at which it moves.
+type histogram int
+
+const (
+	startHistogram   histogram = iota // the first: SGLang's queue time, vLLM's time to first token
+	prefillHistogram                  // SGLang's, at the end of the prefill
+	endHistogram
+	histograms
+)
+
+const (
+	// The usual and the longest time that a request and its output spend between the proxy and the
+	// server's stopwatch.
+	usualTransit, longestTransit = 0.015, 0.5
+	// placeCost is the cost of each place further back in the queue.
+	placeCost = 0.5
+)
+
+// window is the time between two readings. What grew in it happened between from and to.
+type window struct{ before, after Reading }
+
+func (w window) from() float64 { return w.before.Asked }
+func (w window) to() float64   { return w.after.Answered }
+
+func (t Total) since(before Total) Total {
+	return Total{t.Count - before.Count, t.Seconds - before.Seconds}
+}
+
+// track follows one histogram through the readings.
+type track struct {
+	histogram histogram
+	total     func(Reading) Total
+	// due is the latest moment at which the histogram can count the request, as far as is known.
+	due func(*request) float64
+	// candidate reports false for a request that cannot have been counted in the window.
+	candidate func(*request, window) (candidate, bool)
+	// learn draws conclusions from the requests that a window counted, which may be none.
+	learn func([]candidate, window)
+	after *track // whose conclusions this one needs; may be nil
+
+	readings []Reading // the last one worked through, and those that follow
+}
+
+func (t *track) covered() float64 {
+	if len(t.readings) == 0 {
+		return -never
+	}
+	return t.readings[0].Asked
+}
+
+// follow works through a track's readings, as far as the proxy's own view has caught up.
+func (e *Estimator) follow(t *track, now float64) {
+	ready := func(i int) bool {
+		return i < len(t.readings) && now >= t.readings[i].Answered+grace &&
+			(t.after == nil || t.after.covered() >= t.readings[i].Asked)
+	}
+	for ready(1) {
+		switch {
+		case e.explain(t, window{t.readings[0], t.readings[1]}):
+			t.readings = t.readings[1:]
+		case ready(2) && e.explain(t, window{t.readings[0], t.readings[2]}): // a page caught between a sum and its count
+			t.readings = t.readings[2:]
+		case now < t.readings[1].Answered+patience:
+			return
+		default:
+			e.disagree(t, window{t.readings[0], t.readings[1]})
+			t.readings = t.readings[1:]
+		}
+	}
+}
+
+// explain reports whether the proxy's requests account for a window's growth, and learns from it if so.
+func (e *Estimator) explain(t *track, w window) bool {
+	growth := t.total(w.after).since(t.total(w.before))
+	if growth.Count == 0 {
+		t.learn(nil, w)
+		return growth.Seconds < 1e-6
+	}
+	picked, ok := match(e.candidates(t, w), growth)
+	if !ok {
+		return false
+	}
+	newest := -never
+	for _, c := range picked {
+		c.counted[t.histogram], newest = found, max(newest, c.Sent)
+	}
+	for _, r := range e.requests {
+		if t.histogram == startHistogram && r.Sent < newest && r.counted[startHistogram] == notYet {
+			r.passedOver++
+		}
+	}
+	t.learn(picked, w)
+	return true
+}
+
+func (e *Estimator) candidates(t *track, w window) []candidate {
+	var candidates []candidate
+	for _, r := range e.requests {
+		if r.Sent > w.to() {
+			break
+		}
+		if r.counted[t.histogram] != notYet || t.due(r)+usualTransit < w.from() {
+			continue
+		}
+		c, ok := t.candidate(r, w)
+		if !ok {
+			continue
+		}
+		if t.histogram != endHistogram {
+			c.cost += placeCost * (float64(len(candidates)) + min(r.passedOver, 8))
+		}
+		if t.due(r) < w.after.Asked && (r.Completed || t.histogram != endHistogram && r.FirstToken > 0) {
+			c.cost = certain
+		}
+		candidates = append(candidates, c)
+	}
+	return candidates
+}
+
+// disagree notes growth that the proxy's requests do not explain. A request that started unnoticed
+// would be taken for one that still waits, so nothing that rests on their order is trusted for now.
+func (e *Estimator) disagree(_ *track, w window) { e.doubted = max(e.doubted, w.to()) }
+
+// outputDue is the latest moment at which a request can have had its first token.
+func (e *Estimator) outputDue(r *request) float64 { return cmp.Or(r.FirstToken, e.endDue(r)) }
+
+func (e *Estimator) endDue(r *request) float64 { return r.end() + e.lingers(r) }
+
+// endTrack checks the server's count and length of ended requests against the proxy's.
+func (e *Estimator) endTrack(learn func([]candidate, window)) *track {
+	return &track{
+		histogram: endHistogram, total: func(r Reading) Total { return r.E2E }, due: e.endDue, learn: learn,
+		candidate: func(r *request, w window) (candidate, bool) {
+			length := r.End - r.Sent
+			c := candidate{request: r, value: between(length-usualTransit, length), shortfall: longestTransit}
+			c.cost = max(0, r.End-w.to()) / secondsPerCost / 10
+			if r.left() { // the server may have finished it all the same
+				c.value = between(max(r.End, w.from())-r.Sent-usualTransit, min(e.endDue(r), w.to())-r.Sent)
+				c.cost += 2
+			}
+			return c, r.end() < w.to()+patience
+		},
+	}
+}

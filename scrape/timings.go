@@ -1,0 +1,106 @@
+package scrape
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"waitscope/scrape/internal/promtext"
+)
+
+// Timings are the histograms from which a batching server's queue times are estimated. One that the
+// page lacks is zero, since SGLang shows a histogram only after its first request. Start is not set.
+type Timings struct {
+	Asked, Answered                   time.Time // the page was written between these
+	Queue, Prefill, Decode, TTFT, E2E Timing
+	Running                           float64
+}
+
+var errNoTimings = errors.New("the server's page has no timings of a batching server")
+
+// ReadTimings reads a few lines of vLLM's or SGLang's metrics page, beside Run and at far less cost
+// than a scrape. It changes no Snapshot.
+func (s *Scraper) ReadTimings(ctx context.Context) (Timings, error) {
+	of, server := &vllm, s.targets[0]
+	if s.Latest().Kind == KindSGLang {
+		of = &sglang
+	}
+	route := of.metricsPath
+	if server.reader.fixedPath {
+		route = ""
+	}
+	// vLLM writes only the series that are named, unless it has several API processes.
+	if of == &vllm && route != "" && !s.wholePage.Load() {
+		timings, err := server.reader.readTimings(ctx, of, route+"/?"+vllmTimingQuery())
+		if !errors.Is(err, errNoTimings) {
+			return timings, err
+		}
+		s.wholePage.Store(true)
+	}
+	return server.reader.readTimings(ctx, of, route)
+}
+
+const (
+	vllmPrefillTime  = "request_prefill_time_seconds"
+	vllmDecodeTime   = "request_decode_time_seconds"
+	sglangStageTime  = "per_stage_req_latency_seconds"
+	sglangPrefillTag = `stage="prefill_forward"`
+)
+
+func vllmTimingQuery() string {
+	n := vllm.names
+	wanted := []string{"vllm:" + n.running}
+	for _, name := range []string{n.queueTime, vllmPrefillTime, vllmDecodeTime, n.ttft, n.requestTime} {
+		wanted = append(wanted, "vllm:"+name+"_sum", "vllm:"+name+"_count")
+	}
+	return url.Values{"name[]": wanted}.Encode()
+}
+
+func (r *reader) readTimings(ctx context.Context, of *kind, route string) (Timings, error) {
+	timings := Timings{Asked: time.Now()}
+	reply, err := r.client.Get(ctx, route, acceptText, r.options.MaxPageBytes)
+	if err != nil {
+		return timings, err
+	}
+	timings.Answered = time.Now()
+	parsed, _, err := promtext.Parse(timingLines(reply.Body, of))
+	if err != nil || !reply.OK() || len(parsed) == 0 {
+		return timings, errNoTimings
+	}
+	found := page{of, convert(parsed)}
+	if running := found.sum(of.names.running); running != nil {
+		timings.Running = *running
+	}
+	for i := range found.families { // with no TYPE lines, they were read as gauges
+		found.families[i].Type = TypeCounter
+	}
+	timings.Queue, timings.TTFT = found.sumAndCount(of.names.queueTime), found.sumAndCount(of.names.ttft)
+	timings.Prefill = found.sumAndCount(vllmPrefillTime + " | " + sglangStageTime)
+	timings.Decode, timings.E2E = found.sumAndCount(vllmDecodeTime), found.sumAndCount(of.names.requestTime)
+	return timings, nil
+}
+
+// timingLines leaves out the buckets, which are most of a page, and SGLang's other stages.
+func timingLines(body []byte, of *kind) (kept []byte) {
+	for line := range bytes.Lines(body) {
+		own := slices.ContainsFunc(of.prefixes, func(prefix string) bool { return bytes.HasPrefix(line, []byte(prefix)) })
+		otherStage := bytes.Contains(line, []byte(sglangStageTime)) && !bytes.Contains(line, []byte(sglangPrefillTag))
+		if own && !otherStage && !bytes.Contains(line, []byte("_bucket{")) {
+			kept = append(kept, line...)
+		}
+	}
+	return kept
+}
+
+func (p page) sumAndCount(expression string) Timing {
+	for name := range strings.SplitSeq(expression, " | ") {
+		if seconds, count := p.sum(name+"_sum"), p.sum(name+"_count"); seconds != nil && count != nil {
+			return Timing{Seconds: *seconds, Count: whole(0, *count)}
+		}
+	}
+	return Timing{}
+}
