@@ -8,6 +8,7 @@ import (
 	"go.opentelemetry.io/otel/exporters/otlp/otlplog/otlploghttp"
 	"go.opentelemetry.io/otel/exporters/otlp/otlpmetric/otlpmetricgrpc"
 	"go.opentelemetry.io/otel/exporters/otlp/otlpmetric/otlpmetrichttp"
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace"
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracegrpc"
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
 	sdklog "go.opentelemetry.io/otel/sdk/log"
@@ -42,11 +43,15 @@ func (t target) metricExporter(ctx context.Context) (sdkmetric.Exporter, error) 
 }
 
 func (t target) spanExporter(ctx context.Context) (sdktrace.SpanExporter, error) {
+	return otlptrace.New(ctx, t.spanClient())
+}
+
+func (t target) spanClient() otlptrace.Client {
 	if t.protocol == protocolHTTP {
-		return otlptracehttp.New(ctx, otlptracehttp.WithEndpointURL(t.url),
+		return otlptracehttp.NewClient(otlptracehttp.WithEndpointURL(t.url),
 			otlptracehttp.WithRetry(otlptracehttp.RetryConfig(briefRetry())))
 	}
-	return otlptracegrpc.New(ctx, otlptracegrpc.WithEndpointURL(t.url),
+	return otlptracegrpc.NewClient(otlptracegrpc.WithEndpointURL(t.url),
 		otlptracegrpc.WithRetry(otlptracegrpc.RetryConfig(briefRetry())), otlptracegrpc.WithDialOption(promptReconnect()))
 }
 

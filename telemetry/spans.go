@@ -20,23 +20,48 @@ import (
 // header, which is to go to the server. It continues the trace that header names, if any. The span
 // itself is made from the Record, since only that knows the phases.
 //
-// While no traces are exported it leaves header alone and returns the caller's own span, if any, as
-// both ID and ParentID, so that exemplars and logs still lead to the caller's trace.
+// While no traces are exported or received it leaves header alone and returns the caller's own span,
+// if any, as both ID and ParentID, so that exemplars and logs still lead to the caller's trace.
 func (t *Telemetry) StartSpan(header http.Header) proxy.Span {
 	carrier := propagation.HeaderCarrier(header)
 	ctx := propagation.TraceContext{}.Extract(context.Background(), carrier)
 	caller := trace.SpanContextFromContext(ctx)
 	own := caller
-	if t.spans != nil && !t.spans.link.paused() {
+	exports := t.spans != nil && !t.spans.link.paused()
+	switch {
+	case exports:
 		ctx, _ = t.spans.sampler.Start(ctx, "")
 		own = trace.SpanContextFromContext(ctx)
+	case t.opts.ServerSpans:
+		own = childOf(caller)
+	}
+	if exports || t.opts.ServerSpans {
 		header.Del("Tracestate") // it belongs to the caller's traceparent, which may have been invalid
-		propagation.TraceContext{}.Inject(ctx, carrier)
+		propagation.TraceContext{}.Inject(trace.ContextWithSpanContext(ctx, t.forServer(own)), carrier)
 	}
 	return proxy.Span{
 		TraceID: own.TraceID(), ID: own.SpanID(), ParentID: caller.SpanID(),
 		TraceState: own.TraceState().String(), Sampled: own.IsSampled(),
 	}
+}
+
+// childOf returns a span in the caller's trace, or in a new one that is not sampled.
+func childOf(caller trace.SpanContext) trace.SpanContext {
+	if !caller.IsValid() {
+		first, second := randomID(), randomID()
+		caller = caller.WithTraceID(trace.TraceID(append(first[:], second[:]...)))
+	}
+	return caller.WithSpanID(randomID())
+}
+
+// forServer has the server record every request whose spans we receive, since its queue time is
+// in them. The trace state tells the forwarder which of those the user did not ask for.
+func (t *Telemetry) forServer(own trace.SpanContext) trace.SpanContext {
+	if !t.opts.ServerSpans || own.IsSampled() {
+		return own
+	}
+	state, _ := own.TraceState().Insert(stateKey, stateUnsampled) // both are valid
+	return own.WithTraceFlags(own.TraceFlags().WithSampled(true)).WithTraceState(state)
 }
 
 // spanContext makes the span the current one, which is how the SDK links exemplars and logs to it.
@@ -112,10 +137,14 @@ func (chosenIDs) NewIDs(ctx context.Context) (trace.TraceID, trace.SpanID) {
 	return span.TraceID, span.ID
 }
 
-func (chosenIDs) NewSpanID(ctx context.Context, _ trace.TraceID) (id trace.SpanID) {
+func (chosenIDs) NewSpanID(ctx context.Context, _ trace.TraceID) trace.SpanID {
 	if span, chosen := ctx.Value(chosenIDs{}).(proxy.Span); chosen {
 		return span.ID
 	}
+	return randomID()
+}
+
+func randomID() (id trace.SpanID) {
 	binary.BigEndian.PutUint64(id[:], rand.Uint64()|1) // an id must not be zero
 	return id
 }

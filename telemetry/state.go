@@ -59,6 +59,9 @@ func (t *Telemetry) collectLosses(c *collection) {
 	if t.backlog != nil {
 		c.counter(dropped, c.start, float64(t.backlog.dropped.Load()), keySink.String("otlp"))
 	}
+	if t.forwarder != nil {
+		c.counter(dropped, c.start, float64(t.forwarder.dropped.Load()), keySink.String("server_spans"))
+	}
 	for _, link := range t.links {
 		c.counter(definition{"waitscope.export.failures", "{export}", "Exports that the collector did not take."},
 			c.start, float64(link.failures.Load()), keySignal.String(string(link.target.signal)))

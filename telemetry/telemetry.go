@@ -37,6 +37,9 @@ type Options struct {
 	Endpoint string // overrides the OTEL_EXPORTER_OTLP_*ENDPOINT variables
 	Protocol string // grpc or http/protobuf; overrides the OTEL_EXPORTER_OTLP_*PROTOCOL variables
 	Logs     bool   // send Records as logs, as OTEL_LOGS_EXPORTER=otlp does
+	// ServerSpans says that the server's spans are received, for ForwardSpans. Every request is
+	// then sent with a trace context, exported or not.
+	ServerSpans bool
 
 	Instance string   // service.instance.id, unless OTEL_RESOURCE_ATTRIBUTES gives one
 	Version  string   // service.version
@@ -53,19 +56,20 @@ type Options struct {
 
 // Telemetry measures and exports. Its methods are safe for concurrent use.
 type Telemetry struct {
-	opts     Options
-	started  time.Time
-	models   *modelNames
-	requests *requestMetrics
-	gaps     *gapHistogram
-	meters   *sdkmetric.MeterProvider
-	page     http.Handler
-	links    []*link
-	spans    *spanWriter // nil unless traces are exported
-	logs     *logWriter  // nil unless logs are exported
-	backlog  *backlog    // nil unless one of those two is
-	abort    context.CancelFunc
-	shutdown sync.Once
+	opts      Options
+	started   time.Time
+	models    *modelNames
+	requests  *requestMetrics
+	gaps      *gapHistogram
+	meters    *sdkmetric.MeterProvider
+	page      http.Handler
+	links     []*link
+	spans     *spanWriter // nil unless traces are exported
+	logs      *logWriter  // nil unless logs are exported
+	backlog   *backlog    // nil unless one of those two is
+	forwarder *forwarder  // nil unless the server's spans are received, and traces exported
+	abort     context.CancelFunc
+	shutdown  sync.Once
 }
 
 // New checks the settings and starts exporting. It does not wait for the collector.
@@ -111,6 +115,11 @@ func (t *Telemetry) start(alive context.Context, targets map[signal]target, res 
 	}
 	if link := links[signalTraces]; link != nil {
 		if t.spans, err = newSpanWriter(alive, link, res); err != nil {
+			return err
+		}
+	}
+	if link := links[signalTraces]; link != nil && t.opts.ServerSpans {
+		if t.forwarder, err = newForwarder(alive, link); err != nil {
 			return err
 		}
 	}
@@ -239,6 +248,9 @@ func (t *Telemetry) Shutdown() {
 		var parts sync.WaitGroup
 		if t.meters != nil {
 			parts.Go(func() { _ = t.meters.Shutdown(ctx) })
+		}
+		if t.forwarder != nil {
+			parts.Go(t.forwarder.close)
 		}
 		if t.backlog != nil {
 			t.backlog.drain()
