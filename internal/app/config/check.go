@@ -33,6 +33,7 @@ func (c *Config) check() (name string, err error) {
 		},
 		"listen":          func() error { return checkListen(&c.Listen) },
 		"admin_listen":    c.checkAdminListen,
+		"otlp_listen":     c.checkOTLPListen,
 		"tls_cert":        func() error { return needs(c.TLSCert, c.TLSKey, "--tls-key") },
 		"tls_key":         func() error { return needs(c.TLSKey, c.TLSCert, "--tls-cert") },
 		"cors_origins":    func() (err error) { c.CORSOrigins, err = access.ParseOrigins(c.CORSOrigins); return err },
@@ -141,6 +142,13 @@ func (c *Config) checkAdminListen() error {
 		return errors.New("must differ from --listen, where every path belongs to the model server")
 	}
 	return nil
+}
+
+func (c *Config) checkOTLPListen() error {
+	if c.OTLPListen == "" {
+		return nil
+	}
+	return checkListen(&c.OTLPListen)
 }
 
 func (c *Config) checkUserHeader() error {

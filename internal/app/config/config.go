@@ -33,9 +33,11 @@ type Config struct {
 	GateMaxWaiting  int           `group:"Limits" default:"1000" placeholder:"N" help:"Most requests waiting at the gate (${default})."`
 	GateMaxWait     time.Duration `group:"Limits" default:"10m" placeholder:"D" help:"Longest wait at the gate (${default})."`
 
-	RequestLog   string `group:"Measuring" placeholder:"FILE" help:"Write a Record a line as JSON to this file, or - for stdout."`
-	RequestUsage bool   `group:"Measuring" help:"Ask the server for usage on streams whose client did not, and hide that chunk."`
-	Instance     string `group:"Measuring" placeholder:"NAME" help:"This proxy's name in Records and telemetry (host name and port)."`
+	RequestLog       string `group:"Measuring" placeholder:"FILE" help:"Write a Record a line as JSON to this file, or - for stdout."`
+	RequestUsage     bool   `group:"Measuring" help:"Ask the server for usage on streams whose client did not, and hide that chunk."`
+	NoQueueEstimates bool   `group:"Measuring" help:"Do not read vLLM's or SGLang's histograms between scrapes to estimate queue times."`
+	OTLPListen       string `group:"Measuring" name:"otlp-listen" placeholder:"ADDR" help:"Take vLLM's or SGLang's own spans here, for exact queue times. Off loopback it needs WAITSCOPE_OTLP_KEY."`
+	Instance         string `group:"Measuring" placeholder:"NAME" help:"This proxy's name in Records and telemetry (host name and port)."`
 
 	ScrapeInterval  time.Duration `group:"Scraping" default:"1s" placeholder:"D" help:"Time between scrapes while requests are in flight (${default}); at least 15s when idle."`
 	LetSleep        bool          `group:"Scraping" help:"Do not scrape while no request flows, so that the server can go to sleep."`

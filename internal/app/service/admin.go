@@ -26,6 +26,7 @@ func (s *Service) summary() status.Summary {
 	s.scraper.Refresh()
 	summary := s.status.Summary()
 	summary.Draining = new(s.draining.Load())
+	summary.QueueTimes = s.queueTimeSources()
 	return summary
 }
 

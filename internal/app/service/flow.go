@@ -18,7 +18,8 @@ func (s *Service) proxyOptions(server scrape.Options) proxy.Options {
 		Instance: settings.Instance, UserHeader: settings.UserHeader, RequestUsage: settings.RequestUsage,
 		ClientTimeout: settings.ClientTimeout, ReplyTimeout: settings.ReplyTimeout,
 		MaxBodyBytes: int64(settings.MaxBodyMB) << 20, MaxRequests: settings.MaxRequests,
-		OnRecord: s.onRecord, OnInference: s.onInference, OnOutput: s.scraper.ReplyFlowing,
+		OnRecord:    func(record *proxy.Record) { s.queueTimes.Add(record) },
+		OnInference: s.onInference, OnOutput: s.scraper.ReplyFlowing,
 		StartSpan: func(header http.Header) proxy.Span { return s.telemetry.StartSpan(header) },
 		Status:    func() any { return s.summary() },
 		Log:       s.options.Log,
@@ -35,6 +36,7 @@ func (s *Service) proxyOptions(server scrape.Options) proxy.Options {
 func (s *Service) onInference() {
 	s.scraper.RequestArrived()
 	s.history.Wake()
+	s.queueTimes.Wake()
 }
 
 func (s *Service) onRecord(record *proxy.Record) {
@@ -57,6 +59,7 @@ func (s *Service) onSnapshot(snapshot *scrape.Snapshot) {
 	s.proxy.SetServer(state)
 	s.status.Observe(snapshot)
 	s.history.AddSnapshot(snapshot)
+	s.queueTimes.Wake()
 
 	on, limit, _ := s.options.Config.Gate()
 	if on && limit == 0 && snapshot.Kind != scrape.KindAuto && !snapshot.Loading && s.proxy.Load().Server == nil &&

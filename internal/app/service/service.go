@@ -17,6 +17,7 @@ import (
 	"waitscope/internal/admit/keys"
 	"waitscope/internal/app/config"
 	"waitscope/internal/app/version"
+	"waitscope/internal/measure/queuetime"
 	"waitscope/internal/server/status"
 	"waitscope/internal/store/history"
 	"waitscope/internal/store/requestlog"
@@ -47,6 +48,8 @@ type Service struct {
 	ring       *keys.Ring
 	proxy      *proxy.Proxy
 	scraper    *scrape.Scraper
+	queueTimes *queuetime.Resolver
+	spans      *spanReceiver // nil without --otlp-listen
 	status     *status.Live
 	telemetry  *telemetry.Telemetry
 	history    *history.Store
@@ -72,6 +75,7 @@ func Start(options Options) (*Service, error) {
 	ctx, stop := context.WithCancel(context.Background())
 	s.stopScraping = stop
 	s.scraping.Go(func() { s.scraper.Run(ctx) })
+	s.serveSpans()
 	s.clients.serve(s.proxy, s.failed)
 	s.admin.serve(s.adminHandler(), s.failed)
 	return s, nil
@@ -109,6 +113,9 @@ func (s *Service) open() (err error) {
 	}
 	s.proxy.SetServer(proxy.ServerState{Slots: settings.ServerSlots}) // until the first Snapshot
 	s.status = status.NewLive(status.Options{Latest: s.scraper.Latest, Load: s.proxy.Load, Upstream: scraping.Upstream})
+	if err := s.openQueueTimes(); err != nil {
+		return err
+	}
 	return s.openOutputs(scraping)
 }
 
@@ -120,7 +127,7 @@ func (s *Service) openOutputs(scraping scrape.Options) (err error) {
 		}
 	}
 	stored := history.Options{
-		Dir: s.options.DataDir, Instance: settings.Instance, InFlight: s.proxy.InFlight, Log: log,
+		Dir: s.options.DataDir, Instance: settings.Instance, InFlight: s.unrecorded, Log: log,
 		MaxAge: settings.HistoryMaxAge, MaxBytes: int64(settings.HistoryMaxMB) << 20,
 	}
 	if settings.NoHistory {
@@ -129,7 +136,7 @@ func (s *Service) openOutputs(scraping scrape.Options) (err error) {
 		return err
 	}
 	s.telemetry, err = telemetry.New(context.Background(), telemetry.Options{
-		Endpoint: settings.OTLPEndpoint, Protocol: settings.OTLPProtocol, Logs: settings.OTLPLogs,
+		Endpoint: settings.OTLPEndpoint, Protocol: settings.OTLPProtocol, Logs: settings.OTLPLogs, ServerSpans: s.spans != nil,
 		Instance: settings.Instance, Version: version.String(), Upstream: scraping.Upstream,
 		Load: s.proxy.Load, Snapshot: s.scraper.Latest, Dropped: s.dropped, Log: log,
 	})
@@ -173,6 +180,7 @@ func (s *Service) closeAddresses() {
 
 // closeOutputs closes them side by side, so that the slowest alone sets the time.
 func (s *Service) closeOutputs() {
+	s.closeQueueTimes()
 	var closing sync.WaitGroup
 	if s.telemetry != nil {
 		closing.Go(s.telemetry.Shutdown)

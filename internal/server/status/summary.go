@@ -4,11 +4,12 @@ package status
 import (
 	"time"
 
+	"waitscope/internal/measure/queuetime"
 	"waitscope/internal/server/fetch"
 	"waitscope/scrape"
 )
 
-// Summary is the reply of GET /api/status. Every key but the lists is always present, and is null
+// Summary is the reply of GET /api/status. Every key but the lists and queue_times is always present, and is null
 // where it cannot be known.
 type Summary struct {
 	Server  *string `json:"server"` // the kind
@@ -60,9 +61,18 @@ type Summary struct {
 	QueueMeanSource   *Source  `json:"queue_mean_source"`
 	ServerQueueMeanMs *float64 `json:"server_queue_mean_ms"`
 
+	QueueTimes *QueueTimes `json:"queue_times,omitempty"` // for vLLM and SGLang, from a running proxy
+
 	LoadedModels []string `json:"loaded_models,omitempty"`
 	Workers      []Worker `json:"workers,omitempty"`
 	SlotStates   []Slot   `json:"slot_states,omitempty"`
+}
+
+// QueueTimes says where a batching server's queue times come from.
+type QueueTimes struct {
+	queuetime.Sources
+	SpanReceiver  *string `json:"span_receiver"` // the address of --otlp-listen
+	SpansReceived int64   `json:"spans_received"`
 }
 
 // State is the server's condition in a word.

@@ -1,0 +1,218 @@
+package queuetime
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"waitscope/internal/measure/batching"
+	"waitscope/internal/measure/known"
+	"waitscope/internal/server/spans"
+	"waitscope/proxy"
+	"waitscope/scrape"
+)
+
+const (
+	// A round comes this often while there is work, and less often with many requests, so that its cost stays flat.
+	roundGap, roundGapEach = 25 * time.Millisecond, 100 * time.Microsecond
+)
+
+// follower is the Resolver's goroutine, and what only that touches.
+type follower struct {
+	*Resolver
+	origin    time.Time // of the estimator's times
+	following scrape.Kind
+	estimator *batching.Estimator
+	reader    reader
+}
+
+func newFollower(r *Resolver) *follower {
+	return &follower{
+		Resolver: r, origin: time.Now().Add(-time.Hour),
+		reader: reader{read: r.options.ReadTimings, results: make(chan readResult, 1)},
+	}
+}
+
+func (f *follower) run() {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer close(f.done)
+	defer cancel()
+	for {
+		requests, closed := f.round(ctx)
+		if closed {
+			return
+		}
+		f.rest(requests)
+	}
+}
+
+// rest waits for the next round: a fixed time while there are requests, and otherwise for news.
+func (f *follower) rest(requests int) {
+	wake, timer := f.wake, (<-chan time.Time)(nil)
+	if requests > 0 {
+		wake, timer = nil, time.After(roundGap+time.Duration(requests)*roundGapEach)
+	}
+	select {
+	case <-wake:
+	case <-timer:
+	case result := <-f.reader.results:
+		f.reader.finished(result, time.Now())
+		if result.err == nil && f.estimator != nil {
+			f.estimator.Observe(f.readingOf(result.Timings))
+		}
+	}
+}
+
+// round brings the estimator up to date, and emits the Records that have no more to wait for.
+func (f *follower) round(ctx context.Context) (requests int, closed bool) {
+	now := time.Now()
+	f.followKind()
+	var open []proxy.Record
+	if f.estimator != nil {
+		open = f.options.InFlight() // before the ended ones, so that none is missed in between
+	}
+	f.mu.Lock()
+	f.kind, f.useful = f.following, f.reader.works || f.reader.reading || f.options.Spans != nil
+	ended, held, closeBy, recent := f.ended, slices.Clone(f.held), f.closeBy, f.recent.sources()
+	f.ended = nil
+	f.mu.Unlock()
+
+	if f.estimator != nil {
+		f.update(open, ended, held, now)
+	}
+	emitted := map[*heldRecord]Source{}
+	for _, record := range held {
+		if source, done := f.resolve(record, now, closeBy); done {
+			emitted[record] = source
+		}
+	}
+	f.released(emitted)
+	if !closeBy.IsZero() && len(emitted) == len(held) {
+		return 0, true
+	}
+	requests = len(open) + len(held) - len(emitted)
+	if f.estimator != nil {
+		f.reader.startIfDue(ctx, now, f.readingGap(requests, recent))
+	}
+	return requests, false
+}
+
+func (f *follower) followKind() {
+	switch kind := f.options.Kind(); {
+	case !batches(kind):
+		f.following, f.estimator = "", nil
+	case kind != f.following:
+		f.following, f.estimator, f.reader.last = kind, batching.New(batching.Kind(kind)), time.Time{}
+	}
+}
+
+func (f *follower) update(open []proxy.Record, ended []*proxy.Record, held []*heldRecord, now time.Time) {
+	for i := range open {
+		if reachedServer(&open[i]) {
+			f.estimator.Update(f.requestOf(&open[i]))
+		}
+	}
+	waits := make(map[*proxy.Record]bool, len(held))
+	for _, record := range held {
+		waits[record.Record] = true
+	}
+	for _, record := range ended {
+		f.estimator.Update(f.requestOf(record))
+		if !waits[record] {
+			f.estimator.Release(record.ID)
+		}
+	}
+	f.estimator.Advance(f.seconds(now))
+}
+
+// readingGap spares a server that gives most of its queue times by itself.
+func (f *follower) readingGap(requests int, recent Sources) time.Duration {
+	switch {
+	case requests == 0:
+		return idleGap
+	case f.estimator.WantsReading() && recent.Reply+recent.Spans < tallied*9/10:
+		return eagerGap
+	}
+	return busyGap
+}
+
+// resolve emits a Record and reports true, unless it should wait longer.
+func (f *follower) resolve(held *heldRecord, now, closeBy time.Time) (Source, bool) {
+	closing, waited := !closeBy.IsZero(), now.Sub(held.since)
+	estimate, status := batching.Estimate{}, batching.Unknown
+	if f.estimator != nil {
+		estimate, status = f.estimator.Estimate(held.ID)
+	}
+	spanned, found := f.findSpans(held.Record)
+	spansDue := f.expectsSpans(held.Record) && waited < spanWait && !closing
+	estimateDue := status == batching.Pending && (f.reader.works || f.reader.reading) && waited < estimateWait &&
+		(!closing || now.Before(closeBy))
+
+	record, source := held.Record, SourceNone
+	switch {
+	case found && (spanned.Prefill.OK || !spansDue):
+		record, source = split(record, timesOfSpans(spanned)), SourceSpans
+	case spansDue || estimateDue:
+		return "", false
+	case status == batching.Known:
+		record, source = split(record, timesOfEstimate(estimate)), SourceEstimate
+	}
+	if f.estimator != nil {
+		f.estimator.Release(record.ID)
+	}
+	if f.options.Spans != nil {
+		f.options.Spans.Forget(record.Span)
+	}
+	f.options.Emit(record)
+	return source, true
+}
+
+func (f *follower) findSpans(record *proxy.Record) (spans.Times, bool) {
+	if f.options.Spans == nil {
+		return spans.Times{}, false
+	}
+	return f.options.Spans.Find(record.Span)
+}
+
+// expectsSpans knows that vLLM writes none for a request that it did not finish.
+func (f *follower) expectsSpans(record *proxy.Record) bool {
+	return f.options.Spans != nil && (f.following == scrape.KindSGLang || record.Outcome == proxy.OutcomeOK)
+}
+
+func timesOfSpans(spanned spans.Times) times {
+	ms := func(length known.Value[time.Duration]) *float64 {
+		return known.Value[float64]{V: length.V.Seconds() * 1000, OK: length.OK}.Pointer()
+	}
+	return times{
+		source: proxy.SourceServer, queue: spanned.Queue.Seconds() * 1000,
+		prefill: ms(spanned.Prefill), decode: ms(spanned.Decode),
+	}
+}
+
+// seconds goes by the wall clock, since a Record's time has no other.
+func (f *follower) seconds(moment time.Time) float64 { return moment.Round(0).Sub(f.origin).Seconds() }
+
+func (f *follower) requestOf(r *proxy.Record) batching.Request {
+	arrival := f.seconds(r.Time)
+	request := batching.Request{
+		ID: r.ID, Sent: arrival + *r.SentMs/1000, Streamed: r.Stream != nil && *r.Stream,
+		Completed: r.Outcome == proxy.OutcomeOK, PromptTokens: float64(r.EstimatedInput),
+	}
+	if r.TTFTMs != nil {
+		request.FirstToken = arrival + *r.TTFTMs/1000
+	}
+	if r.Outcome != "" {
+		request.End = arrival + r.E2EMs/1000
+	}
+	return request
+}
+
+func (f *follower) readingOf(t scrape.Timings) batching.Reading {
+	total := func(timing scrape.Timing) batching.Total {
+		return batching.Total{Count: float64(timing.Count), Seconds: timing.Seconds}
+	}
+	return batching.Reading{
+		Asked: f.seconds(t.Asked), Answered: f.seconds(t.Answered), Running: t.Running,
+		Queue: total(t.Queue), Prefill: total(t.Prefill), Decode: total(t.Decode), TTFT: total(t.TTFT), E2E: total(t.E2E),
+	}
+}
