@@ -16,6 +16,10 @@ type names struct {
 	grammarQueue, prefillQueue, decodeQueue          string
 	queueTime, ttft, requestTime                     string
 
+	// These two stand in for the cache's counters until there is a retraction. A request that was put
+	// back finds its own tokens in the cache, and they count those as hits.
+	rawHits, rawLookups string
+
 	unprefixed bool
 	perSecond  float64 // the timings' units in a second; 1 if zero
 	build      labelOf
@@ -111,11 +115,18 @@ func (p page) timing(expression string) *Timing {
 }
 
 func (p page) cacheHitRatio() *float64 {
-	hits, lookups := p.sum(p.kind.names.cacheHits), p.sum(p.kind.names.cacheLookups)
+	n := p.kind.names
+	hits, lookups := p.sum(n.cacheHits), p.sum(n.cacheLookups)
+	if hits == nil && p.sum(n.rawHits) != nil {
+		if retractions := p.sum(n.retractions); retractions != nil && *retractions > 0 {
+			return nil
+		}
+		hits, lookups = p.sum(n.rawHits), p.sum(n.rawLookups)
+	}
 	if hits != nil && lookups != nil {
 		return ratio(*hits / *lookups)
 	}
-	return p.highest(p.kind.names.cacheHitRatio)
+	return p.highest(n.cacheHitRatio)
 }
 
 func (p page) figures() Figures {

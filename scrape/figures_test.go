@@ -41,19 +41,26 @@ func TestCapturedPages(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			snapshot := pollPage(t, string(page), Options{})
-			if kind, _, _ := strings.Cut(file, "/"); string(snapshot.Kind) != kind {
-				t.Errorf("taken for %s", snapshot.Kind)
-			}
-			wantFigures(t, snapshot.Figures, figures)
-			for line := range strings.Lines(string(page)) {
-				words := strings.Fields(line)
-				described := len(words) == 4 && words[1] == "TYPE"
-				if described && strings.Contains(string(page), "\n"+words[2]) && familyNamed(snapshot, words[2]).Name == "" {
-					t.Errorf("%s is lost", words[2])
-				}
-			}
+			kind, _, _ := strings.Cut(file, "/")
+			wantPage(t, string(page), Kind(kind), figures)
 		})
+	}
+}
+
+// wantPage checks a whole page's kind and figures, and that none of its families is lost.
+func wantPage(t *testing.T, page string, kind Kind, figures string) {
+	t.Helper()
+	snapshot := pollPage(t, page, Options{})
+	if snapshot.Kind != kind {
+		t.Errorf("taken for %s", snapshot.Kind)
+	}
+	wantFigures(t, snapshot.Figures, figures)
+	for line := range strings.Lines(page) {
+		words := strings.Fields(line)
+		described := len(words) == 4 && words[1] == "TYPE"
+		if described && strings.Contains(page, "\n"+words[2]) && familyNamed(snapshot, words[2]).Name == "" {
+			t.Errorf("%s is lost", words[2])
+		}
 	}
 }
 

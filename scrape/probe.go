@@ -123,9 +123,13 @@ func (t *target) probeAnswered(of *kind, found facts) {
 	}
 	t.kind, t.facts, t.fingerprint, t.gone = of, found, found.fingerprint(), false
 	t.up, t.probeErr = new(!found.unclear()), nil
-	if found.reply.Refused() || found.unclear() {
+	switch {
+	case found.reply.Refused() && !found.unclear() && t.client.Key == t.options.Key:
+		// This is shown only if the metrics page has no fault, so the key is all that can be wrong.
+		t.probeErr = found.reply.Fault("check the key in " + t.options.KeyName)
+	case found.reply.Refused() || found.unclear():
 		t.probeErr = t.probeFault(of, found)
-	} else if !found.recognised && of.metricsPath == "" {
+	case !found.recognised && of.metricsPath == "":
 		t.probeErr = found.reply.Fault("this is no " + string(of.name) + " server; correct --server")
 	}
 }
