@@ -56,16 +56,22 @@ func (s *Service) onSnapshot(snapshot *scrape.Snapshot) {
 	if state.Slots == 0 {
 		state.Slots = s.options.Config.ServerSlots
 	}
+	on, limit, _ := s.options.Config.Gate()
+	auto := on && limit == 0
+	if auto && state.Slots == 0 && snapshot.Models == nil {
+		state.Limit = s.limitFinder.next(snapshot, s.proxy.Load())
+	}
 	s.proxy.SetServer(state)
 	s.status.Observe(snapshot)
 	s.history.AddSnapshot(snapshot)
 	s.queueTimes.Wake()
 
-	on, limit, _ := s.options.Config.Gate()
-	if on && limit == 0 && snapshot.Kind != scrape.KindAuto && !snapshot.Loading && s.proxy.Load().Server == nil &&
+	gauged := snapshot.Models == nil && snapshot.Figures.Running != nil && snapshot.Figures.Waiting != nil
+	if auto && !gauged && snapshot.Kind != scrape.KindAuto && !snapshot.Loading && s.proxy.Load().Server == nil &&
 		(snapshot.Models == nil || len(state.Loaded) > 0) {
 		s.slotsWarning.Do(func() {
-			s.options.Log.Warn("--max-concurrent auto holds nothing back, since this server does not state its slots; give a number, or --server-slots")
+			s.options.Log.Warn("--max-concurrent auto holds nothing back while this server states neither its slots " +
+				"nor its running and waiting requests; turn on its metrics, or give a number, or --server-slots")
 		})
 	}
 }

@@ -61,6 +61,7 @@ type Service struct {
 	failed       chan error
 	shutdown     sync.Once
 	slotsWarning sync.Once
+	limitFinder  limitFinder
 }
 
 // Start opens everything and serves in the background.
