@@ -1,6 +1,7 @@
 package dialect
 
 import (
+	"cmp"
 	"strings"
 	"time"
 
@@ -21,7 +22,13 @@ type Facts struct {
 	TokenEvents           int64
 	Retractions           known.Value[int64]
 	Work                  wait.Work
+
+	longestShare float64 // of the token events, in the longest of several generations; 0 for one
 }
+
+// Longest returns how many of the reply's output tokens are in its longest generation. Several
+// generations are written side by side, so only that one sets the pace.
+func (f Facts) Longest(output int64) float64 { return float64(output) * cmp.Or(f.longestShare, 1) }
 
 // reading is the state that dialects fill in.
 type reading struct {
@@ -32,6 +39,7 @@ type reading struct {
 	finished        bool  // the stream may end here without having been cut
 	several         bool  // it holds several generations, so one's timings do not describe it
 	outputAt        int64 // TokenEvents when Output was last stated
+	generations     generations
 
 	uncached, cacheWritten known.Value[int64] // parts of the input, where a server states no total
 	total                  known.Value[int64] // all that some rerank replies state
@@ -83,7 +91,10 @@ func (r *reading) setFinishReason(v value) {
 	}
 }
 
-func (r *reading) noteIndex(v value) { r.several = r.several || count(v).V > 0 }
+func (r *reading) noteIndex(v value) {
+	r.event.index = count(v).V
+	r.several = r.several || r.event.index > 0
+}
 
 func count(v value) known.Value[int64] {
 	amount, ok := v.Amount()

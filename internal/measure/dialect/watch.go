@@ -109,6 +109,9 @@ func (w *Watch) settle() {
 	}
 	if r.streamed && (r.event.answer || r.event.reasoning) {
 		r.TokenEvents++
+		if r.several {
+			r.generations.count(r.event.index)
+		}
 		w.onToken(r.event.answer)
 	}
 	if r.event.statesOutput {
@@ -132,7 +135,7 @@ func (w *Watch) Facts() Facts {
 	case !r.streamed && w.documents > 1: // a batch, where each figure describes one of its members
 		return Facts{Model: r.Model, Failed: r.Failed, ErrorType: r.ErrorType}
 	case r.several:
-		facts.Work = wait.Work{}
+		facts.Work, facts.longestShare = wait.Work{}, r.generations.longestShare(r.TokenEvents)
 		return facts
 	}
 	if r.predictedAt == r.TokenEvents {

@@ -93,17 +93,21 @@ func TestCapturedReplies(t *testing.T) {
 		{"ollama/openai-chat-stream", chatPath, "AAA model=tiny finish=length ended"},
 		{"ollama/openai-chat-stream-usage", chatPath, "AAA model=tiny in=6 out=3 finish=length ended"},
 	} {
-		t.Run(c.file, func(t *testing.T) {
-			capture, err := os.ReadFile("testdata/" + c.file + ".http")
-			if err != nil {
-				t.Fatal(err)
-			}
-			head, body, _ := strings.Cut(strings.ReplaceAll(string(capture), "\r\n", "\n"), "\n\n")
-			_, contentType, _ := strings.Cut(head, "Content-Type: ")
-			contentType, _, _ = strings.Cut(contentType, "\n")
-			expect(t, c.path, typed(contentType), body, c.want)
-		})
+		t.Run(c.file, func(t *testing.T) { expectCapture(t, c.file, c.path, c.want) })
 	}
+}
+
+// expectCapture reads a reply that `curl -i` recorded.
+func expectCapture(t *testing.T, file, path, want string) {
+	t.Helper()
+	capture, err := os.ReadFile("testdata/" + file + ".http")
+	if err != nil {
+		t.Fatal(err)
+	}
+	head, body, _ := strings.Cut(strings.ReplaceAll(string(capture), "\r\n", "\n"), "\n\n")
+	_, contentType, _ := strings.Cut(strings.ToLower(head), "content-type: ")
+	contentType, _, _ = strings.Cut(contentType, "\n")
+	expect(t, path, typed(contentType), body, want)
 }
 
 const (

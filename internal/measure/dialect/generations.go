@@ -1,0 +1,28 @@
+package dialect
+
+// maxGenerations bounds what is counted of one reply. Any further ones are taken for no longer.
+const maxGenerations = 128
+
+// generations counts the token events of a stream that holds several, as n=2 asks for.
+type generations struct {
+	events         map[int64]int64 // by index, but for the first, which has all the other events
+	later, longest int64
+}
+
+func (g *generations) count(index int64) {
+	if index == 0 {
+		return
+	}
+	g.later++
+	if index < maxGenerations {
+		if g.events == nil {
+			g.events = map[int64]int64{}
+		}
+		g.events[index]++
+		g.longest = max(g.longest, g.events[index])
+	}
+}
+
+func (g *generations) longestShare(events int64) float64 {
+	return float64(max(g.longest, events-g.later)) / float64(max(events, 1))
+}
