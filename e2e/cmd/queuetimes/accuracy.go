@@ -65,7 +65,7 @@ func (b *bench) judgeQueueTimes(scenario string, pairs []pair) []result {
 	}
 	// A reply that was not read to its end states nothing.
 	due := those(pairs, func(p pair) bool {
-		return p.Record.Outcome == proxy.OutcomeOK && (b.source == sourceSpans || b.server.statesStreams || !p.streamed())
+		return p.Record.Outcome == proxy.OutcomeOK && (b.askedField() == "" || !p.streamed())
 	})
 	exact, p95 := share(due, pair.exact), percentile(those(pairs, pair.exact), 95, pair.errorMs)
 	return []result{{

@@ -30,6 +30,14 @@ func (r *run) newBench(s server, source string, settings rig.BatchOptions) *benc
 	return &bench{run: r, server: s, source: source, settings: settings}
 }
 
+// askedField returns what unstreamed requests must set to get their timings, if anything.
+func (b *bench) askedField() string {
+	if b.source != sourceStated {
+		return ""
+	}
+	return b.server.statedOnRequest
+}
+
 // startProxy returns a new proxy before an idle server. WAITSCOPE_* and GO* variables reach it.
 func (b *bench) startProxy(args ...string) *rig.Proxy {
 	if b.running == nil {

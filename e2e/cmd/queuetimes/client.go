@@ -48,6 +48,7 @@ type client struct {
 	t         rig.T
 	url       string
 	name, key string
+	askFor    string // a field that its unstreamed requests set to true
 	http      *http.Client
 	sent      atomic.Int64
 }
@@ -74,6 +75,9 @@ func (c *client) sendUntil(ctx context.Context, r request) {
 	}
 	if r.stream && r.usage {
 		fields["stream_options"] = map[string]bool{"include_usage": true}
+	}
+	if !r.stream && c.askFor != "" {
+		fields[c.askFor] = true
 	}
 	body, err := json.Marshal(fields)
 	rig.Must(c.t, err)

@@ -67,7 +67,11 @@ func main() {
 		})
 		r.fillDefaults()
 		for _, s := range servers {
-			if chosen.has(s.name) {
+			switch {
+			case !chosen.has(s.name):
+			case chosen.picked == nil && s.needs != "" && os.Getenv(s.needs) == "":
+				t.Logf("%s is left out, since %s is not set", s.name, s.needs)
+			default:
 				r.check(s)
 			}
 		}

@@ -97,6 +97,7 @@ func (b *bench) replayAll(replays []replay) {
 	var all []pair
 	for _, r := range replays {
 		c := newKey(b, p, r.name)
+		c.askFor = b.askedField()
 		b.play(r, c)
 		pairs := b.pairs(p, c)
 		b.keep(r.name, p, pairs)

@@ -16,9 +16,10 @@ type server struct {
 	sources []string
 	// flags has, for each cause that can be staged on it, a flag that the finding's advice must name.
 	flags map[string]string
-	// statesStreams is false if only unstreamed replies can state timings.
-	statesStreams bool
-	heldOutArgs   []string
+	// statedOnRequest is the field with which a client asks for timings, where only unstreamed replies have them.
+	statedOnRequest string
+	heldOutArgs     []string
+	needs           string // a variable without which it cannot run
 }
 
 var servers = []server{
@@ -28,7 +29,21 @@ var servers = []server{
 			kindBatchFull: "--max-num-seqs", kindKVCacheFull: "--gpu-memory-utilization",
 			kindRetractions: "--gpu-memory-utilization", kindPrefillStall: "--max-num-batched-tokens",
 		},
-		statesStreams: true, heldOutArgs: []string{"--async-scheduling"},
+		heldOutArgs: []string{"--async-scheduling"},
+	},
+	{
+		name: "sglang", start: rig.StartSGLang, sources: []string{sourceNone, sourceStated, sourceSpans},
+		flags: map[string]string{
+			kindBatchFull: "--max-running-requests", kindKVCacheFull: "--mem-fraction-static",
+			kindRetractions: "--mem-fraction-static", kindPrefillStall: "--chunked-prefill-size",
+		},
+		statedOnRequest: "return_meta_info",
+	},
+	{
+		name: "djl", start: rig.StartDJL, sources: []string{sourceNone}, needs: rig.DJLVariable,
+		flags: map[string]string{
+			kindBatchFull: "option.max_rolling_batch_size", kindPrefillStall: "option.max_rolling_batch_prefill_tokens",
+		},
 	},
 }
 
