@@ -3,7 +3,7 @@ package proxy
 import (
 	"cmp"
 	"container/list"
-	"crypto/tls"
+	"context"
 	"net/url"
 	"sync"
 	"sync/atomic"
@@ -19,50 +19,86 @@ import (
 
 // backend is one model server: how to reach it, what is known of it, and our requests in it.
 type backend struct {
-	name    string
-	address *url.URL
-	key     string
-	client  *upstream.Client
+	proxy    *Proxy
+	name     string
+	address  *url.URL
+	settings atomic.Pointer[Upstream]
+	client   atomic.Pointer[upstream.Client]
+	view     atomic.Pointer[serverView]
+
+	// ctx bounds the requests that the proxy makes of its own accord.
+	ctx     context.Context
+	stop    context.CancelFunc
 	probes  *sharedProbes
-	totals  *totals
-	view    atomic.Pointer[serverView]
+	health  health
+	catalog catalog
 
 	failureWarnings, keyWarnings rate.Sometimes
 
 	mu             sync.Mutex
+	draining       bool
 	placed         int
 	sent           list.List // of the placements that are in the server, oldest first
 	models         modelTable
 	slots          wait.Slots
+	inQueue        wait.Level
 	bypass         wait.Bypass
 	prompts        prefix.Seen
 	headersAtStart known.Value[bool] // as replies have shown
 }
 
-func newBackend(address *url.URL, key string, settings *tls.Config, totals *totals) *backend {
+func newBackend(p *Proxy, settings Upstream) *backend {
 	b := &backend{
-		name: address.Host, address: address, key: key,
-		client: upstream.New(address, settings), probes: newSharedProbes(), totals: totals, models: newModelTable(),
+		proxy: p, name: settings.Name, address: settings.URL, probes: newSharedProbes(), models: newModelTable(),
 
 		failureWarnings: rate.Sometimes{Interval: time.Minute},
 		keyWarnings:     rate.Sometimes{Interval: 10 * time.Minute},
 	}
+	b.ctx, b.stop = context.WithCancel(context.Background())
+	b.health.backend = b
+	b.catalog.start(b)
 	b.view.Store(new(serverView))
+	b.configure(settings)
 	return b
+}
+
+func (b *backend) configure(settings Upstream) {
+	if before := b.settings.Swap(&settings); before != nil && before.TLS == settings.TLS {
+		return
+	}
+	if old := b.client.Swap(upstream.New(settings.URL, settings.TLS)); old != nil {
+		old.Close()
+	}
+}
+
+// close leaves the requests that are in the server alone.
+func (b *backend) close() {
+	b.stop()
+	b.client.Load().Close()
 }
 
 // update makes a change under the lock, and passes its effect on the server's queue to the totals.
 func (b *backend) update(change func()) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	waiting := b.slots.Waiting()
+	before := b.slots.Waiting()
 	change()
-	b.totals.addInQueue(b.slots.Waiting() - waiting)
+	if waiting := b.slots.Waiting(); waiting != before {
+		b.inQueue.Set(waiting, time.Since(b.proxy.totals.started))
+		b.proxy.totals.addInQueue(waiting - before)
+	}
+}
+
+func (b *backend) isDraining() (draining bool) {
+	b.update(func() { draining = b.draining })
+	return draining
 }
 
 func (b *backend) setState(state ServerState) {
+	var before *serverView
 	b.update(func() {
-		before, now := b.view.Load(), time.Now()
+		before = b.view.Load()
+		now := time.Now()
 		view := newServerView(state, before)
 		b.view.Store(view)
 		b.models.noteLoaded(view)
@@ -76,6 +112,13 @@ func (b *backend) setState(state ServerState) {
 			b.bypass.Scraped(*state.Running+*state.Waiting, view.mostSlots(), b.oldestSent(now), now)
 		}
 	})
+	b.health.noteState(before.ServerState, state)
+	if state.Restarts != before.Restarts {
+		b.proxy.routing.forget(b.name)
+	}
+	if state.Restarts != before.Restarts || state.Kind != before.Kind {
+		b.catalog.noteChange()
+	}
 }
 
 func (b *backend) oldestSent(now time.Time) time.Time {
@@ -85,13 +128,13 @@ func (b *backend) oldestSent(now time.Time) time.Time {
 	return now
 }
 
-// place gives a request for a model a place on the server, unless a gate's limit is reached.
+// place gives a request for a model a place on the server, unless it drains or a gate's limit is reached.
 func (b *backend) place(model string, gate *GateOptions) *placement {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	use := b.models.of(b.view.Load().slotSet(modelKey(model)))
 	used, limit := b.usedOfLimit(use, gate)
-	if limit > 0 && used >= limit {
+	if b.draining || limit > 0 && used >= limit {
 		b.models.forgetIfIdle(use)
 		return nil
 	}
@@ -106,6 +149,8 @@ func (b *backend) usedOfLimit(model *modelUse, gate *GateOptions) (used, limit i
 	switch {
 	case gate == nil:
 		return b.placed, 0
+	case b.settings.Load().Limit > 0:
+		return b.placed, b.settings.Load().Limit
 	case gate.MaxConcurrent > 0:
 		return b.placed, gate.MaxConcurrent
 	case view.Loaded == nil && view.Slots == 0 && view.Loading:

@@ -10,6 +10,7 @@ import (
 type clientBody struct {
 	exchange *exchange
 	size     int64
+	limited  bool // by MaxBodyBytes
 }
 
 func (b *clientBody) Read(p []byte) (int, error) {
@@ -17,12 +18,12 @@ func (b *clientBody) Read(p []byte) (int, error) {
 	n, err := x.client.read(p)
 	last := errors.Is(err, io.EOF)
 	b.size += int64(n)
+	if b.limited && b.size > x.policy.MaxBodyBytes {
+		tooLarge := x.bodyTooLarge()
+		x.cancel(tooLarge)
+		return 0, tooLarge
+	}
 	if x.row.Endpoint != nil {
-		if b.size > x.policy.MaxBodyBytes {
-			tooLarge := x.bodyTooLarge()
-			x.cancel(tooLarge)
-			return 0, tooLarge
-		}
 		x.observeRequest(p[:n], last)
 	}
 	if _, network := errors.AsType[net.Error](err); network || errors.Is(err, io.ErrUnexpectedEOF) {

@@ -30,6 +30,9 @@ func (m *meter) progress(side serverSide) *Record {
 func (m *meter) conclude(side serverSide, status int, fault *failure) *Record {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if m.request != nil {
+		m.request.Close()
+	}
 	facts, end := m.facts(), m.now().V
 	if facts.Ended && (fault == nil || fault == clientLeft) {
 		// The client has had the last event, and need not wait for the end of the HTTP body.
@@ -65,10 +68,13 @@ func (m *meter) facts() dialect.Facts {
 func (m *meter) record(facts dialect.Facts, side serverSide, end time.Duration) (*Record, Phase) {
 	who := &m.identity
 	record := &Record{
-		ID: who.id, Time: m.arrived.UTC().Truncate(time.Microsecond), Instance: who.instance, Upstream: side.name,
+		ID: who.id, Time: m.arrived.UTC().Truncate(time.Microsecond), Instance: who.instance,
 		Method: clip(who.method), Path: clip(who.path), Route: who.route, Scheme: "http", Probe: who.probe,
 		Key: who.key, User: clip(who.user), ClientAddress: who.address, UserAgent: clip(who.userAgent),
 		E2EMs: milliseconds(end),
+	}
+	if side.backend != nil {
+		record.Upstream, record.UpstreamReason = side.backend.name, side.reason
 	}
 	if who.secure {
 		record.Scheme = "https"
@@ -85,7 +91,7 @@ func (m *meter) record(facts dialect.Facts, side serverSide, end time.Duration) 
 		record.Stream = new(m.watch.Streamed())
 	}
 	m.addServerSide(record, facts, side)
-	m.addArrival(record)
+	m.addArrival(record, side.backend)
 	if side.server.Kind == kindOllama && who.route == "/v1/responses" && facts.Cached.V == 0 {
 		facts.Cached.OK = false // up to 0.33 it states 0 there, whatever was cached
 	}
@@ -110,9 +116,9 @@ func (m *meter) addServerSide(record *Record, facts dialect.Facts, side serverSi
 
 func positive(count int) *int { return known.Value[int]{V: count, OK: count > 0}.Pointer() }
 
-func (m *meter) addArrival(record *Record) {
+func (m *meter) addArrival(record *Record, chosen *backend) {
 	record.InFlightAtArrival, record.GateWaitingAtArrival = new(m.arrival.inFlight), new(m.arrival.gateWaiting)
-	if server := m.arrival.server; server.Running != nil || server.Waiting != nil {
+	if server := m.arrival.viewOf(chosen); server.Running != nil || server.Waiting != nil {
 		record.ServerRunning, record.ServerWaiting = server.Running, server.Waiting
 		record.ServerSampleAgeMs = new(milliseconds(max(0, m.arrived.Sub(server.SampledAt))))
 	}

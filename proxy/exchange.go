@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"waitscope/internal/admit/access"
+	"waitscope/internal/admit/gate"
+	"waitscope/internal/admit/route"
 )
 
 // exchange is one request on its way through the proxy.
@@ -35,8 +37,11 @@ type exchange struct {
 	inFlight  atomic.Bool               // it is an inference request that the totals count
 
 	charge     func(tokens int64, estimated bool) // set once the key has admitted the request
-	leaveGate  func()                             // set once it has been to the gate
-	silence    *silenceTimer                      // nil without a reply timeout
+	pass       *gate.Pass                         // set once it has been to the gate
+	routed     *route.Request                     // set once the router has been asked
+	failedOver bool
+	pinned     bool          // its reply has no id that is still to be noted
+	silence    *silenceTimer // nil without a reply timeout
 	hidesSlots bool
 	hidesUsage bool
 }
@@ -76,7 +81,7 @@ func (x *exchange) serve() *failure {
 		return refusal
 	}
 	if x.asksForStatus() {
-		return x.answerStatus()
+		return x.answerJSON(x.policy.Status())
 	}
 	if x.row.Probe && !role.Reaches(access.Client) {
 		return x.answerProbe()
@@ -89,8 +94,7 @@ func (x *exchange) serve() *failure {
 	}
 	outgoing := x.outgoing()
 	if x.row.Endpoint == nil {
-		x.backend = x.proxy.backend
-		return x.forward(outgoing, &clientBody{exchange: x})
+		return x.passThrough(outgoing)
 	}
 	return x.infer(outgoing)
 }
@@ -126,74 +130,6 @@ func (x *exchange) finish(fault *failure) {
 	if reusable := x.client.release(broken); !reusable && x.request.Context().Value(http.ServerContextKey) != nil {
 		panic(http.ErrAbortHandler) // how a handler closes the connection without ending the reply
 	}
-}
-
-func (x *exchange) emit(fault *failure) {
-	p := x.proxy
-	defer p.open.remove(x)
-	defer p.survive()
-	side := x.leave(fault)
-	var tokens int64
-	var estimated bool
-	charge := func() {
-		if x.charge != nil {
-			x.charge(tokens, estimated)
-			x.charge = nil
-		}
-	}
-	defer charge() // the key's count of open requests must fall whatever happens here
-	record := x.meter.conclude(side, x.client.status, fault)
-	if record.ChargedTokens != nil {
-		tokens, estimated = *record.ChargedTokens, record.ChargeSource == SourceEstimated
-	}
-	charge()
-	if x.policy.OnRecord != nil {
-		x.policy.OnRecord(record)
-	}
-}
-
-// leave tells the gate last, or the next request would seem to queue in the server behind this one.
-func (x *exchange) leave(fault *failure) serverSide {
-	if x.leaveGate != nil {
-		defer x.leaveGate()
-	}
-	if !x.inFlight.Swap(false) {
-		return x.unplaced()
-	}
-	x.proxy.totals.leave()
-	placed := x.placement.Load()
-	if placed == nil {
-		return x.unplaced()
-	}
-	reply := x.replied()
-	reply.deserted = fault != nil && fault.ender() != ""
-	return placed.leave(reply)
-}
-
-// replied must not fail, since a place has to be given up whatever happens in measuring.
-func (x *exchange) replied() replyFacts {
-	defer x.proxy.survive()
-	return x.meter.replied()
-}
-
-// unplaced returns the server's side of a request that has no place on one.
-func (x *exchange) unplaced() serverSide {
-	switch {
-	case x.row.Endpoint != nil:
-		return serverSide{setUp: x.proxy.backend.setUp(x.meter.asked().model, x.policy.Gate)}
-	case x.backend != nil:
-		return serverSide{name: x.backend.name}
-	}
-	return serverSide{}
-}
-
-// progress returns the Record of an inference request that has not ended.
-func (x *exchange) progress() *Record {
-	x.catchUp()
-	if placed := x.placement.Load(); placed != nil {
-		return x.meter.progress(placed.serverSide(x.replied()))
-	}
-	return x.meter.progress(x.unplaced())
 }
 
 const maxTextBytes = 256

@@ -15,6 +15,9 @@ type requestFacts struct {
 	streamed bool
 	size     int64
 	tasks    int
+
+	previousResponse string
+	inSession        bool
 }
 
 // replyFacts is what a backend needs of a reply.
@@ -33,6 +36,7 @@ func (m *meter) asked() (facts requestFacts) {
 			facts = requestFacts{
 				model: cmp.Or(m.identity.model, m.request.Model), streamed: m.request.Stream.V,
 				size: m.request.Size(), tasks: m.request.Tasks(),
+				previousResponse: m.request.PreviousResponse, inSession: m.request.InSession,
 			}
 		}
 	})

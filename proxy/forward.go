@@ -10,21 +10,11 @@ import (
 	"waitscope/internal/forward/upstream"
 )
 
-// A body up to this size that has already arrived is sent in one write, with no goroutine.
-const smallBody = 4 << 10
-
 // forward sends the request to the server, once, and passes the reply on.
-func (x *exchange) forward(outgoing *http.Request, body io.Reader) *failure {
+func (x *exchange) forward(conn *upstream.Conn, outgoing *http.Request, body *heldBody) *failure {
 	server := x.backend
 	server.direct(outgoing)
-	whole, fault := x.attachBody(outgoing, body)
-	if fault != nil {
-		return fault
-	}
-	conn, err := server.client.Connect(x.ctx)
-	if err != nil {
-		return x.serverFailed(err)
-	}
+	whole := x.attachBody(outgoing, body)
 	var passed *http.Response // set once it has been read to its end
 	stop := context.AfterFunc(x.ctx, conn.Abort)
 	defer func() {
@@ -48,48 +38,48 @@ func (x *exchange) forward(outgoing *http.Request, body io.Reader) *failure {
 	if err != nil {
 		return x.serverFailed(err)
 	}
+	server.health.noteAnswer()
 	if reply.StatusCode == http.StatusSwitchingProtocols {
 		return x.tunnel(conn, outgoing, reply)
 	}
 	if reply.StatusCode == http.StatusUnauthorized {
-		server.keyWarnings.Do(func() { x.proxy.log.Warn("the model server refused our key; set WAITSCOPE_UPSTREAM_KEY to its key") })
+		server.keyWarnings.Do(func() {
+			x.proxy.log.Warn("the model server refused our key; set WAITSCOPE_UPSTREAM_KEY to its key", "server", server.name)
+		})
 	}
 	removeHopByHop(reply.Header)
 	if x.hidesSlots && reply.StatusCode < http.StatusBadRequest {
 		x.client.w.Header().Set("Content-Type", "application/json")
 		return x.client.answer(reply.StatusCode, []byte("[]"))
 	}
-	fault = x.relay(conn, reply)
+	fault := x.relay(conn, reply)
 	if fault == nil {
 		passed = reply
 	}
 	return fault
 }
 
-// attachBody gives the outgoing request its body, and reports whether all of that is at hand.
-func (x *exchange) attachBody(outgoing *http.Request, body io.Reader) (whole bool, fault *failure) {
-	if length := outgoing.ContentLength; length >= 0 && length <= smallBody {
-		arrived := make([]byte, length)
-		n, err := body.Read(arrived)
-		if err != nil && err != io.EOF {
-			return false, clientLeft
-		}
-		if n == len(arrived) {
-			if n > 0 {
-				outgoing.Body = io.NopCloser(bytes.NewReader(arrived))
-			}
-			return true, nil
-		}
-		body = io.MultiReader(bytes.NewReader(arrived[:n]), body)
+// attachBody gives the outgoing request its body, and reports whether that is small and at hand, so
+// that it can be sent in one write, with no goroutine.
+func (x *exchange) attachBody(outgoing *http.Request, body *heldBody) (small bool) {
+	if body.whole {
+		outgoing.ContentLength, outgoing.TransferEncoding = int64(len(body.bytes)), nil
 	}
-	outgoing.Body = &outgoingBody{exchange: x, source: body, left: outgoing.ContentLength}
-	return false, nil
+	if !body.whole || len(body.bytes) > smallBody {
+		outgoing.Body = &outgoingBody{exchange: x, source: body.reader(), left: outgoing.ContentLength}
+		return false
+	}
+	if len(body.bytes) > 0 {
+		outgoing.Body = io.NopCloser(bytes.NewReader(body.bytes))
+	}
+	body.release()
+	return true
 }
 
 func (x *exchange) serverFailed(err error) *failure {
 	fault := upstreamFailure(err)
 	if x.ctx.Err() == nil {
-		x.backend.failureWarnings.Do(func() { x.proxy.log.Warn(fault.reply.Message, "cause", err) })
+		x.backend.failureWarnings.Do(func() { x.proxy.log.Warn(fault.reply.Message, "server", x.backend.name, "cause", err) })
 	}
 	return fault
 }
@@ -105,21 +95,4 @@ func (x *exchange) noteSent() {
 	if first {
 		x.placement.Load().noteSent(x.meter.asked(), now)
 	}
-}
-
-// fetch makes a request of the proxy's own, and returns up to limit bytes of the reply.
-func fetch(ctx context.Context, client *upstream.Client, request *http.Request, limit int64) (*http.Response, []byte, error) {
-	conn, err := client.Connect(ctx)
-	if err != nil {
-		return nil, nil, err
-	}
-	defer conn.Release(nil)
-	defer context.AfterFunc(ctx, conn.Abort)()
-	_ = conn.Send(request) // as in forward
-	reply, err := conn.Receive(request)
-	if err != nil {
-		return nil, nil, err
-	}
-	body, err := io.ReadAll(io.LimitReader(reply.Body, limit))
-	return reply, body, err
 }

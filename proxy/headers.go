@@ -18,6 +18,7 @@ var hopByHop = []string{
 }
 
 var notForwarded = slices.Concat(access.CredentialHeaders, []string{
+	upstreamHeader,
 	"Expect", // answered here
 	"Origin", // judged here; Ollama would refuse a foreign one
 	// Some frameworks let these replace the method or the path that the access table judged.
@@ -46,8 +47,8 @@ func newRequest(method, path, query string, header http.Header) *http.Request {
 
 // direct gives a request the server's own Host, base path and key.
 func (b *backend) direct(request *http.Request) {
-	if b.key != "" {
-		request.Header["Authorization"] = []string{"Bearer " + b.key}
+	if key := b.settings.Load().Key; key != "" {
+		request.Header["Authorization"] = []string{"Bearer " + key}
 	}
 	// With this header llama.cpp generates on after the client has left, in a slot that we count as free.
 	if b.view.Load().mayResume() {

@@ -11,26 +11,25 @@ var noRoomToHold = busy("gate_memory_full", "The requests waiting for the model 
 // heldBytes bounds the request bodies kept in memory: one largest body's worth for each key, so that
 // no key shuts out the others, and two in all.
 type heldBytes struct {
-	perKey int64
-
 	mu    sync.Mutex
 	byKey map[string]int64
 	total int64
 }
 
-func newHeldBytes(perKey int64) *heldBytes {
-	return &heldBytes{perKey: perKey, byKey: map[string]int64{}}
+func newHeldBytes() *heldBytes {
+	return &heldBytes{byKey: map[string]int64{}}
 }
 
 // add changes a key's share, unless that would pass a limit.
-func (h *heldBytes) add(key string, bytes int64) bool {
+func (h *heldBytes) add(key string, bytes, perKey int64) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.byKey[key]+bytes > h.perKey || h.total+bytes > 2*h.perKey {
+	if bytes > 0 && (h.byKey[key]+bytes > perKey || h.total+bytes > 2*perKey) {
 		return false
 	}
 	h.total += bytes
-	if h.byKey[key] += bytes; h.byKey[key] == 0 {
+	h.byKey[key] += bytes
+	if h.byKey[key] == 0 {
 		delete(h.byKey, key)
 	}
 	return true
@@ -46,27 +45,46 @@ type heldBody struct {
 }
 
 func (x *exchange) newHeldBody() *heldBody {
-	body := &heldBody{source: &clientBody{exchange: x}}
+	body := &heldBody{source: &clientBody{exchange: x, limited: x.row.Endpoint != nil}}
 	if x.key != nil {
 		body.key = x.key.Name()
 	}
 	return body
 }
 
-const firstHold = 64 << 10
+const (
+	firstHold = 64 << 10
+	smallBody = 4 << 10
+)
+
+// peek reads what has come of a small body, which is mostly all of it.
+func (b *heldBody) peek() *failure {
+	length := b.source.exchange.request.ContentLength
+	if length < 0 || length > smallBody {
+		return nil
+	}
+	b.bytes = make([]byte, length)
+	n, err := b.source.Read(b.bytes)
+	if err != nil && err != io.EOF {
+		return clientLeft
+	}
+	b.bytes, b.whole = b.bytes[:n], n == len(b.bytes)
+	return nil
+}
 
 // fill reads the whole body. Memory is claimed as bytes come, not as the client announces them.
 // After a fault, what was read until then is still held.
 func (b *heldBody) fill() *failure {
 	x := b.source.exchange
+	b.source.limited = true
 	limit := x.request.ContentLength
-	if limit < 0 {
+	if limit < 0 || limit > x.policy.MaxBodyBytes {
 		limit = x.policy.MaxBodyBytes
 	}
 	for {
 		if claimed := b.claimed.Load(); int64(len(b.bytes)) >= claimed {
 			size := min(max(2*claimed, firstHold), limit)
-			if !x.proxy.held.add(b.key, size-claimed) {
+			if !x.proxy.held.add(b.key, size-claimed, x.policy.MaxBodyBytes) {
 				return noRoomToHold
 			}
 			b.claimed.Store(size)
@@ -87,7 +105,7 @@ func (b *heldBody) fill() *failure {
 // release gives the memory back. It may be called more than once.
 func (b *heldBody) release() {
 	if claimed := b.claimed.Swap(0); claimed > 0 {
-		b.source.exchange.proxy.held.add(b.key, -claimed)
+		b.source.exchange.proxy.held.add(b.key, -claimed, 0)
 	}
 }
 

@@ -1,11 +1,8 @@
 package proxy
 
 import (
-	"errors"
 	"net/http"
 	"time"
-
-	"waitscope/internal/admit/gate"
 )
 
 // infer takes an inference request past its key's limits, reads it, places it and forwards it.
@@ -16,37 +13,40 @@ func (x *exchange) infer(outgoing *http.Request) *failure {
 	x.noteArrival(outgoing.Header)
 	outgoing.Header["Accept-Encoding"] = []string{"identity"}
 
-	body, fault := x.readBody(outgoing)
+	body := x.newHeldBody()
 	defer body.release()
+	if fault := x.readBody(body); fault != nil {
+		return fault
+	}
+	conn, fault := x.placeAndConnect()
 	if fault != nil {
 		return fault
 	}
-	if fault := x.place(); fault != nil {
-		return fault
+	if body.whole && x.asksUsage(x.backend) {
+		body.bytes, x.hidesUsage = x.meter.askForUsage(body.bytes)
 	}
-	return x.forward(outgoing, body.reader())
+	return x.forward(conn, outgoing, body)
 }
 
 // readBody holds the body in memory where that is needed, and otherwise leaves it to pass as it comes.
-func (x *exchange) readBody(outgoing *http.Request) (*heldBody, *failure) {
-	p := x.proxy
-	body := x.newHeldBody()
-	asksUsage := x.policy.RequestUsage && x.row.Endpoint.TakesUsageOption() && !p.backend.view.Load().StatesUsage
-	if p.gate == nil && !asksUsage {
-		return body, nil
+func (x *exchange) readBody(body *heldBody) *failure {
+	gated := x.policy.Gate != nil
+	if !gated && !x.asksUsage(x.proxy.backends()[0]) {
+		return body.peek()
 	}
 	// Go notices that a client has left only once its body is read, so that comes before the gate.
-	switch fault := body.fill(); {
-	case fault == noRoomToHold && p.gate == nil:
-		return body, nil // usage is not worth a refusal
-	case fault != nil:
-		return body, fault
+	fault := body.fill()
+	if fault == noRoomToHold && !gated {
+		return nil // usage is not worth a refusal
 	}
-	if asksUsage {
-		body.bytes, x.hidesUsage = x.meter.askForUsage(body.bytes)
+	if fault == nil {
+		x.meter.readForm(body.bytes)
 	}
-	outgoing.ContentLength, outgoing.TransferEncoding = int64(len(body.bytes)), nil
-	return body, nil
+	return fault
+}
+
+func (x *exchange) asksUsage(server *backend) bool {
+	return x.policy.RequestUsage && x.row.Endpoint.TakesUsageOption() && !server.view.Load().StatesUsage
 }
 
 func (x *exchange) admit() *failure {
@@ -76,51 +76,17 @@ func (x *exchange) bodyTooLarge() *failure {
 
 func (x *exchange) noteArrival(outgoing http.Header) {
 	defer x.proxy.survive()
-	found := arrival{server: x.proxy.backend.view.Load()}
+	found := arrival{servers: x.proxy.backends()}
+	for _, server := range found.servers {
+		found.views = append(found.views, server.view.Load())
+	}
 	found.inFlight, found.gateWaiting = x.proxy.totals.arrive()
 	x.inFlight.Store(true)
-	x.meter.setArrival(found)
+	x.meter.setArrival(found, x.request.Header)
 	if x.policy.OnInference != nil {
 		x.policy.OnInference()
 	}
 	if x.policy.StartSpan != nil {
 		x.meter.setSpan(x.policy.StartSpan(outgoing))
 	}
-}
-
-// place binds the request to a server, once the gate lets it.
-func (x *exchange) place() *failure {
-	p := x.proxy
-	model := x.meter.asked().model
-	request := gate.Request{Lane: modelKey(model), Place: func() bool { return x.take(p.backend.place(model, x.policy.Gate)) }}
-	if p.gate == nil {
-		request.Place()
-		return nil
-	}
-	if x.key != nil {
-		request.Key, request.Priority = x.key.Name(), x.key.Priority()
-	}
-	x.meter.noteGated()
-	var err error
-	x.leaveGate, err = p.gate.Enter(x.ctx, request)
-	switch {
-	case errors.Is(err, gate.ErrFull):
-		return busy("gate_full", "Too many requests are waiting for the model server, most of them with this key (see --gate-max-waiting).")
-	case errors.Is(err, gate.ErrTooLong):
-		return busy("gate_timeout", "No slot of the model server came free in time (see --gate-max-wait).")
-	case err != nil:
-		return clientLeft
-	}
-	x.meter.noteAdmitted()
-	return nil
-}
-
-// take reports whether there is a placement.
-func (x *exchange) take(placed *placement) bool {
-	if placed == nil {
-		return false
-	}
-	x.backend = placed.backend
-	x.placement.Store(placed)
-	return true
 }

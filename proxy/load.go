@@ -54,9 +54,6 @@ func (t *totals) setAtGate(count int) {
 
 // addInQueue takes a change in one server's queue.
 func (t *totals) addInQueue(change int) {
-	if change == 0 {
-		return
-	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.inQueue.Set(t.inQueue.Count()+change, time.Since(t.started))

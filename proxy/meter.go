@@ -24,7 +24,18 @@ type identity struct {
 // arrival is the state that a request found.
 type arrival struct {
 	inFlight, gateWaiting int
-	server                *serverView
+	servers               fleet
+	views                 []*serverView // one for each
+}
+
+// viewOf returns what was known of the server that the request was given to, or of the only one.
+func (a *arrival) viewOf(chosen *backend) *serverView {
+	for i, server := range a.servers {
+		if server == chosen || chosen == nil && len(a.servers) == 1 {
+			return a.views[i]
+		}
+	}
+	return new(serverView)
 }
 
 // meter collects what is seen of one request. The upload, the reply and readers of unfinished
@@ -36,8 +47,8 @@ type meter struct {
 	mu       sync.Mutex
 	identity identity
 	span     Span
-	arrival  arrival          // its server is nil until the request is admitted
-	request  *dialect.Request // nil until then too
+	arrival  arrival
+	request  *dialect.Request // nil until the request is admitted
 	watch    *dialect.Watch   // nil until the reply begins
 	unparsed *unparsed        // nil until a stream's first token, which is parsed at once
 	seen     wait.Observed
@@ -73,13 +84,15 @@ func (m *meter) setCaller(key Key, user string) {
 	})
 }
 
-func (m *meter) setArrival(found arrival) {
-	m.update(func() { m.arrival, m.request = found, m.endpoint.NewRequest() })
+func (m *meter) setArrival(found arrival, header http.Header) {
+	m.update(func() { m.arrival, m.request = found, m.endpoint.NewRequest(header) })
 }
 
 func (m *meter) setSpan(span Span) { m.update(func() { m.span = span }) }
 
-func (m *meter) noteGated() { m.update(func() { m.seen.Gated = true }) }
+func (m *meter) noteGated() {
+	m.update(func() { m.seen.Gated, m.seen.Admitted = true, known.Duration{} })
+}
 
 func (m *meter) noteAdmitted() { m.update(func() { m.seen.Admitted = m.now() }) }
 
@@ -99,7 +112,18 @@ func (m *meter) readRequest(p []byte, last bool) {
 			m.seen.Uploaded = m.seen.Uploaded.Or(m.now())
 		}
 		m.request.Feed(p)
+		if last {
+			m.request.Close()
+		}
 	})
+}
+
+func (m *meter) readForm(body []byte) { m.update(func() { m.request.ReadForm(body) }) }
+
+// responseID returns the id of a response that the server may have stored.
+func (m *meter) responseID() (id string) {
+	m.update(func() { id = m.facts().ResponseID })
+	return id
 }
 
 func (m *meter) askForUsage(body []byte) (changed []byte, asked bool) {

@@ -12,7 +12,7 @@ import (
 func streamingMeter(arrived time.Time) *meter {
 	m := new(meter)
 	m.start(arrived, access.NewTable(nil).Find(http.MethodPost, "/v1/chat/completions").Endpoint, identity{})
-	m.setArrival(arrival{server: new(serverView)})
+	m.setArrival(arrival{}, nil)
 	m.readHeaders(&http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {"text/event-stream"}}})
 	return m
 }

@@ -9,11 +9,14 @@ import (
 	"time"
 )
 
-// Options configure a Proxy. Upstream is required, and so is Identify or NoAuth.
+// Options configure a Proxy. Upstream or Upstreams is required, and so is Identify or NoAuth.
 type Options struct {
 	Upstream    *url.URL    // the server's http or https address; its path goes before every request's
 	UpstreamKey string      // sent as a Bearer token in place of the client's key
 	UpstreamTLS *tls.Config // nil trusts the system's certificates
+	// Upstreams stands in place of those three. With two or more, requests go by their model to the
+	// server where they wait least, and there is a gate even if Gate is nil.
+	Upstreams []Upstream
 
 	// Identify returns the Key that a secret stands for. The client is told an error's text.
 	Identify func(secret string) (Key, error)
@@ -50,10 +53,26 @@ type Options struct {
 	Log *slog.Logger // nil is silent
 }
 
+// Upstream is one model server.
+type Upstream struct {
+	Name   string
+	URL    *url.URL
+	Key    string
+	TLS    *tls.Config
+	Limit  int      // the gate's limit for this server; 0 follows GateOptions
+	Models []string // what it serves; if there are none, it is asked
+
+	// The hooks may be nil, and must not block.
+
+	OnInference   func() // an inference request is given to it
+	OnOutput      func() // a successful inference reply brings bytes from it
+	OnUnreachable func()
+}
+
 // GateOptions make inference requests beyond a number wait in the proxy, where slots are shared
 // fairly among keys.
 type GateOptions struct {
-	MaxConcurrent int           // 0 follows the server's slots as last known, and holds nothing until they are
+	MaxConcurrent int           // for each server; 0 follows the server's slots as last known, and holds nothing until they are
 	MaxWaiting    int           // 0 is 1,000
 	MaxWait       time.Duration // 0 is ten minutes
 }
@@ -83,10 +102,12 @@ type ServerState struct {
 	Time  time.Time // when the server was asked; a model that has answered since is taken as loaded
 	Slots int       // where they are fixed and first come, first served; for each model, if Loaded is set
 	// Limit is how many requests a gate without a number lets into a server that has no fixed slots.
-	Limit   int
-	Kind    string // llamacpp, ollama and so on
-	Asleep  bool
-	Loading bool
+	Limit    int
+	Kind     string // llamacpp, ollama and so on
+	Asleep   bool
+	Loading  bool
+	Up       *bool // nil is unknown
+	Restarts int   // a change means that its cache is empty
 	// HeadersAtStart is set if a stream's headers are sent when its slot starts. What replies show overrules it.
 	HeadersAtStart bool
 	// Loaded is nil unless the server loads models on demand. It maps the names of the loaded ones

@@ -14,6 +14,7 @@ type placement struct {
 	backend *backend
 	model   *modelUse
 	setUp   setUp
+	reason  string
 
 	sentAt  time.Time
 	element *list.Element // in the backend's sent; nil unless it is in the server
@@ -29,7 +30,8 @@ type placement struct {
 
 // serverSide is what the backend can add to a request's own observations.
 type serverSide struct {
-	name string // empty if the request has no place
+	backend *backend // nil if the request has no place
+	reason  string
 	setUp
 	slot              wait.Estimate
 	cold              bool // it was sent while its model was asleep or unloaded
@@ -51,7 +53,9 @@ func (p *placement) update(change func(*backend, *serverView)) {
 
 func (p *placement) noteSent(request requestFacts, now time.Time) {
 	p.update(func(b *backend, view *serverView) {
-		p.recount(request.model)
+		if request.model != "" {
+			p.recount(request.model)
+		}
 		p.alone = !request.streamed && b.sent.Len() == 0
 		p.sentAt, p.element, p.tasks = now, b.sent.PushBack(p), request.tasks
 		p.cold = !p.model.isWarm(view) && (view.Asleep || !view.isLoaded(p.model.key))
@@ -78,7 +82,7 @@ func (p *placement) recount(model string) {
 func (p *placement) setAwaitingToken(awaiting bool) {
 	if awaiting != p.awaitingToken {
 		p.awaitingToken = awaiting
-		p.backend.totals.countAwaitingToken(awaiting)
+		p.backend.proxy.totals.countAwaitingToken(awaiting)
 	}
 }
 
@@ -179,7 +183,7 @@ func (p *placement) serverSide(reply replyFacts) serverSide {
 func (p *placement) serverSideLocked(reply replyFacts) serverSide {
 	b, view := p.backend, p.backend.view.Load()
 	side := serverSide{
-		name: b.name, setUp: p.setUp, showsStart: p.showsStart, outsideTraffic: b.bypass.Seen(),
+		backend: b, reason: p.reason, setUp: p.setUp, showsStart: p.showsStart, outsideTraffic: b.bypass.Seen(),
 		repeatedShare: p.repeatedShare, repeatedAt: p.repeatedAt,
 		// A name that is not loaded may be an alias of one that is.
 		cold: p.cold && (p.setUp.server.Asleep || reply.model == "" || !p.setUp.server.isLoaded(modelKey(reply.model))),

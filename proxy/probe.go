@@ -21,8 +21,6 @@ const (
 // generation. A probe that arrives while another is under way gets that one's answer, and past
 // a rate it gets the last answer.
 type sharedProbes struct {
-	ctx     context.Context
-	stop    context.CancelFunc
 	waiters atomic.Int64
 
 	mu     sync.Mutex
@@ -35,22 +33,18 @@ type probeHistory struct {
 }
 
 type probe struct {
-	done   chan struct{}
-	status int
-	header http.Header
-	body   []byte
-	fault  *failure
+	done chan struct{}
+	fetched
+	fault *failure
 }
 
 func newSharedProbes() *sharedProbes {
-	ctx, stop := context.WithCancel(context.Background())
-	return &sharedProbes{ctx: ctx, stop: stop, byPath: map[string]*probeHistory{}}
+	return &sharedProbes{byPath: map[string]*probeHistory{}}
 }
 
-func (s *sharedProbes) close() { s.stop() }
-
 func (x *exchange) answerProbe() *failure {
-	x.backend = x.proxy.backend
+	servers := x.proxy.backends()
+	x.backend = append(servers.upFirst(), servers[0])[0]
 	probes := x.backend.probes
 	defer probes.waiters.Add(-1)
 	if probes.waiters.Add(1) > maxProbeWaiters {
@@ -89,17 +83,15 @@ func (s *sharedProbes) join(server *backend, path string) *probe {
 		}
 	}
 	history.latest = &probe{done: make(chan struct{})}
-	go history.latest.run(s.ctx, server, path)
+	go history.latest.run(server, path)
 	return history.latest
 }
 
-func (b *probe) run(ctx context.Context, server *backend, path string) {
+func (b *probe) run(server *backend, path string) {
 	defer close(b.done)
-	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	ctx, cancel := context.WithTimeout(server.ctx, probeTimeout)
 	defer cancel()
-	request := newRequest(http.MethodGet, path, "", http.Header{})
-	server.direct(request)
-	reply, body, err := fetch(ctx, server.client, request, maxProbeBytes) //nolint:bodyclose // fetch closes the connection
+	reply, err := server.get(ctx, path, maxProbeBytes)
 	switch {
 	case ctx.Err() == context.DeadlineExceeded:
 		b.fault = fail(OutcomeTimeout, http.StatusGatewayTimeout, "upstream_timeout", "The model server did not answer a health probe within %v.", probeTimeout)
@@ -107,10 +99,9 @@ func (b *probe) run(ctx context.Context, server *backend, path string) {
 		b.fault = shutDown
 	case err != nil:
 		b.fault = upstreamFailure(err)
-	case reply.StatusCode < http.StatusOK:
+	case reply.status < http.StatusOK:
 		b.fault = replyGarbled
 	default:
-		removeHopByHop(reply.Header)
-		b.status, b.header, b.body = reply.StatusCode, reply.Header, body
+		b.fetched = reply
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -14,17 +16,20 @@ import (
 	"waitscope/internal/admit/gate"
 )
 
-// Proxy is an http.Handler in front of one model server. Give its http.Server no ReadTimeout or
-// WriteTimeout: the Proxy sets deadlines that let a long stream live.
+// Proxy is an http.Handler in front of one or more model servers. Give its http.Server no
+// ReadTimeout or WriteTimeout: the Proxy sets deadlines that let a long stream live.
 type Proxy struct {
 	policy  atomic.Pointer[policy]
+	fleet   atomic.Pointer[fleet]
 	log     *slog.Logger
-	backend *backend
 	open    registry
 	totals  totals
-	gate    *gate.Gate // nil if there is none
+	gate    *gate.Gate // used while the policy has one
+	routing *routing
+	pins    *pins
 	held    *heldBytes
 
+	reloading     sync.Mutex
 	panicWarnings rate.Sometimes
 }
 
@@ -35,15 +40,34 @@ func New(options Options) (*Proxy, error) {
 		return nil, err
 	}
 	p := &Proxy{
-		log: rules.Log, totals: totals{started: time.Now()}, held: newHeldBytes(rules.MaxBodyBytes),
+		log: rules.Log, totals: totals{started: time.Now()}, routing: newRouting(), pins: newPins(), held: newHeldBytes(),
 		panicWarnings: rate.Sometimes{Interval: time.Minute},
 	}
-	p.policy.Store(rules)
-	p.backend = newBackend(options.Upstream, options.UpstreamKey, options.UpstreamTLS, &p.totals)
-	if limits := rules.Gate; limits != nil {
-		p.gate = gate.New(gate.Options{MaxWaiting: limits.MaxWaiting, MaxWait: limits.MaxWait, OnWaiting: p.totals.setAtGate})
-	}
+	p.gate = gate.New(rules.gateLimits(), p.totals.setAtGate)
+	p.fleet.Store(new(fleet))
+	p.apply(rules)
 	return p, nil
+}
+
+// Reload changes every option but Log. Requests that are open keep their rules, except that those at
+// the gate go to the new servers, under the new limits. A server that is no longer listed finishes
+// what it has. After an error nothing has changed.
+func (p *Proxy) Reload(options Options) error {
+	rules, err := newPolicy(options)
+	if err != nil {
+		return err
+	}
+	p.apply(rules)
+	return nil
+}
+
+func (p *Proxy) apply(rules *policy) {
+	p.reloading.Lock()
+	defer p.reloading.Unlock()
+	p.gate.SetLimits(rules.gateLimits())
+	p.setUpstreams(rules.Upstreams)
+	p.policy.Store(rules)
+	p.gate.Refill()
 }
 
 // ServeHTTP forwards one request.
@@ -54,17 +78,10 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	fault = x.serve()
 }
 
-// SetServer tells the Proxy the latest that is known of the server.
-func (p *Proxy) SetServer(state ServerState) {
-	p.backend.setState(state)
-	if p.gate != nil {
-		p.gate.Refill()
-	}
-}
-
 // Load returns the present counts of inference requests.
 func (p *Proxy) Load() Load {
-	return p.totals.load(p.gate != nil, p.backend.view.Load().mostSlots() > 0)
+	fixedSlots := slices.ContainsFunc(p.backends(), func(b *backend) bool { return b.view.Load().mostSlots() > 0 })
+	return p.totals.load(p.policy.Load().Gate != nil, fixedSlots)
 }
 
 // InFlight returns the unfinished inference requests as measured so far, oldest first.
@@ -93,9 +110,10 @@ func (p *Proxy) CancelAs(id, keyName string) bool {
 
 // Close ends the requests that are still open, waits for their Records, and refuses new ones.
 func (p *Proxy) Close() {
-	p.backend.probes.close()
 	p.open.close()
-	p.backend.client.Close()
+	for _, server := range p.backends() {
+		server.close()
+	}
 }
 
 // survive is deferred wherever the proxy observes, so that a bug there costs a figure and not a

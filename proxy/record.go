@@ -10,10 +10,12 @@ type Record struct {
 	Time     time.Time `json:"time"` // arrival, in UTC
 	Instance string    `json:"instance,omitempty"`
 	Upstream string    `json:"upstream,omitempty"` // the server's name; empty if the request was given to none
-	TraceID  string    `json:"trace_id,omitempty"`
-	Model    string    `json:"model,omitempty"`
-	Method   string    `json:"method,omitempty"`
-	Path     string    `json:"path"`
+	// UpstreamReason is why that one was chosen of several: only_one, least_wait, cache, loaded, state or failover.
+	UpstreamReason string `json:"upstream_reason,omitempty"`
+	TraceID        string `json:"trace_id,omitempty"`
+	Model          string `json:"model,omitempty"`
+	Method         string `json:"method,omitempty"`
+	Path           string `json:"path"`
 	// Operation is chat, text_completion, embeddings, rerank or another kind of inference.
 	// It is empty for every other request, and those have no tokens and no breakdown.
 	Operation string `json:"operation,omitempty"`

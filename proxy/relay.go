@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 
@@ -95,7 +96,7 @@ func (x *exchange) copyBody(body io.Reader, filter *dialect.UsageFilter) (size i
 		n, err := body.Read(into)
 		size += int64(n)
 		if n > 0 {
-			if fault := x.pass(into[:n], filter); fault != nil {
+			if fault := x.passPiece(into[:n], filter); fault != nil {
 				return size, fault
 			}
 		}
@@ -116,7 +117,7 @@ func (x *exchange) copyBody(body io.Reader, filter *dialect.UsageFilter) (size i
 	}
 }
 
-func (x *exchange) pass(piece []byte, filter *dialect.UsageFilter) *failure {
+func (x *exchange) passPiece(piece []byte, filter *dialect.UsageFilter) *failure {
 	x.silence.pause()
 	defer x.silence.resume()
 	read, out := time.Now(), piece
@@ -141,6 +142,13 @@ func (x *exchange) observeHeaders(reply *http.Response) {
 	if reply.StatusCode < http.StatusMultipleChoices {
 		x.placement.Load().noteHeaders()
 	}
+	if x.routed != nil {
+		x.proxy.pins.noteHeaders(reply.Header, x.backend.name)
+		x.pinned = !strings.HasSuffix(x.row.Pattern, "/responses")
+	}
+	if x.routed != nil && reply.StatusCode == http.StatusNotFound { // it may have lost the model
+		x.backend.catalog.lookUpIfOlder(0)
+	}
 }
 
 func (x *exchange) observeBody(piece []byte, read, written time.Time) {
@@ -149,6 +157,13 @@ func (x *exchange) observeBody(piece []byte, read, written time.Time) {
 	if firstOutput {
 		placed := x.placement.Load()
 		placed.noteOutput(x.meter.prompt(placed.modelKey()), x.meter.arrived, read)
+		x.routeStarted(read)
+	}
+	if x.routed != nil && !x.pinned {
+		x.pinResponse()
+	}
+	if notify := x.backend.settings.Load().OnOutput; succeeding && notify != nil {
+		notify()
 	}
 	if succeeding && x.policy.OnOutput != nil {
 		x.policy.OnOutput()

@@ -10,6 +10,9 @@ import (
 const (
 	kindLlamaCpp = "llamacpp"
 	kindOllama   = "ollama"
+	kindSGLang   = "sglang"
+	kindTGI      = "tgi"
+	kindDJL      = "djl"
 	kindGeneric  = "generic"
 )
 

@@ -23,8 +23,8 @@ func (x *exchange) asksForStatus() bool {
 	return x.policy.Status != nil && x.row.Pattern == statusRow.Pattern
 }
 
-func (x *exchange) answerStatus() *failure {
-	body, err := json.Marshal(x.policy.Status())
+func (x *exchange) answerJSON(value any) *failure {
+	body, err := json.Marshal(value)
 	if err != nil {
 		return failedInside
 	}

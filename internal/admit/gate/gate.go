@@ -16,70 +16,100 @@ var (
 
 const maxPatience = 30 * time.Second
 
-// Options configure a Gate. OnWaiting and each request's Place are called with the Gate's lock held.
-type Options struct {
+// Limits bound the queue.
+type Limits struct {
 	MaxWaiting int
 	MaxWait    time.Duration
-	OnWaiting  func(count int) // after each change of the number waiting
 }
 
 // Gate gives the next free slot by priority, then to the key with the least slot time lately.
 type Gate struct {
-	options Options
+	onWaiting func(count int)
 
 	mu        sync.Mutex
+	limits    Limits
 	scheduler *Scheduler
+	due       *time.Timer // for requests that hold out; nil until one has
 }
 
-// New returns an empty Gate.
-func New(options Options) *Gate {
-	return &Gate{options: options, scheduler: NewScheduler(options.MaxWait)}
+// New returns an empty Gate. It calls onWaiting after each change of the number waiting. That and
+// each request's Place are called with the Gate's lock held.
+func New(limits Limits, onWaiting func(count int)) *Gate {
+	return &Gate{onWaiting: onWaiting, limits: limits, scheduler: NewScheduler(limits.MaxWait)}
 }
 
-// Enter waits until the request's Place has taken a slot. Place may have taken one even if there is
-// an error. In either case the caller frees what it took, and then calls release.
-func (g *Gate) Enter(ctx context.Context, request Request) (release func(), err error) {
-	var t *Ticket
+// SetLimits applies to the requests that come later.
+func (g *Gate) SetLimits(limits Limits) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.limits, g.scheduler.patience = limits, patienceFor(limits.MaxWait)
+}
+
+// Pass is one request's way through a Gate. It ends with Leave, once the caller has freed whatever
+// the request's Place took.
+type Pass struct {
+	gate     *Gate
+	ticket   *Ticket
+	deadline time.Time
+	waited   bool
+}
+
+// Enter queues a request.
+func (g *Gate) Enter(request Request) *Pass {
+	pass := &Pass{gate: g}
 	g.change(func(now time.Time) {
-		t = g.scheduler.Add(request, now)
-		t.decided = make(chan error, 1)
+		pass.ticket, pass.deadline = g.scheduler.Add(request, now), now.Add(g.limits.MaxWait)
+		pass.ticket.decided = make(chan error, 1)
 		g.fill(now)
-		if g.scheduler.waiting > g.options.MaxWaiting {
+		pass.waited = !pass.ticket.running
+		if g.scheduler.waiting > g.limits.MaxWaiting {
 			excess := g.scheduler.Excess()
 			g.scheduler.Remove(excess, now)
 			excess.decided <- ErrFull
 		}
 	})
-	release = func() {
-		g.change(func(now time.Time) {
-			g.scheduler.Remove(t, now)
-			g.fill(now)
-		})
-	}
-	err = g.await(ctx, t)
-	if err != nil {
-		release() // at once, so that Place is not asked again
-	}
-	return release, err
+	return pass
 }
 
-func (g *Gate) await(ctx context.Context, t *Ticket) error {
-	if len(t.decided) > 0 {
-		return <-t.decided
+// Wait returns once the request's Place has taken a slot. It may have taken one even if there is an error.
+func (p *Pass) Wait(ctx context.Context) (err error) {
+	if len(p.ticket.decided) > 0 {
+		return <-p.ticket.decided
 	}
-	limit := time.NewTimer(g.options.MaxWait)
+	limit := time.NewTimer(time.Until(p.deadline))
 	defer limit.Stop()
 	select {
-	case err := <-t.decided:
+	case err := <-p.ticket.decided:
 		return err
 	case <-limit.C:
-		return ErrTooLong
+		err = ErrTooLong
 	case <-ctx.Done():
-		return ctx.Err()
+		err = ctx.Err()
 	}
+	p.Leave() // at once, so that Place is not asked again
+	return err
 }
 
-// Refill hands out the slots that something other than a release has freed.
+// Waited reports whether the request found no slot when it came.
+func (p *Pass) Waited() bool { return p.waited }
+
+// Requeue gives a request whose slot turned out useless its old place back. Wait follows.
+func (p *Pass) Requeue() {
+	p.gate.change(func(now time.Time) {
+		p.gate.scheduler.Requeue(p.ticket, now)
+		p.gate.fill(now)
+	})
+}
+
+// Leave may be called more than once.
+func (p *Pass) Leave() {
+	p.gate.change(func(now time.Time) {
+		p.gate.scheduler.Remove(p.ticket, now)
+		p.gate.fill(now)
+	})
+}
+
+// Refill hands out the slots that something other than a Leave has freed.
 func (g *Gate) Refill() { g.change(g.fill) }
 
 func (g *Gate) change(apply func(now time.Time)) {
@@ -88,10 +118,20 @@ func (g *Gate) change(apply func(now time.Time)) {
 	before := g.scheduler.waiting
 	apply(time.Now())
 	if g.scheduler.waiting != before {
-		g.options.OnWaiting(g.scheduler.waiting)
+		g.onWaiting(g.scheduler.waiting)
 	}
 }
 
 func (g *Gate) fill(now time.Time) {
-	g.scheduler.Grant(now, func(t *Ticket) { t.decided <- nil })
+	if g.scheduler.waiting == 0 {
+		return
+	}
+	due := g.scheduler.Grant(now, func(t *Ticket) { t.decided <- nil })
+	switch wait := max(time.Millisecond, due.Sub(now)); {
+	case due.IsZero():
+	case g.due == nil:
+		g.due = time.AfterFunc(wait, g.Refill)
+	default:
+		g.due.Reset(wait)
+	}
 }

@@ -18,10 +18,21 @@ type Request struct {
 	// Lane groups the requests that can use the same slots, such as those for one model. When one
 	// finds none free, the others of its lane are not asked.
 	Lane string
-	// Place takes a slot for the request, and reports whether one was free. It is asked only when
-	// the request is next in its lane, so it sees the servers as they are then.
-	Place func() bool
+	// Place takes a slot for the request if it can. It is asked only when the request is next in its
+	// lane, so it sees the servers as they are then.
+	Place func(now time.Time) Answer
 }
+
+// Answer is what came of offering a request a slot. The zero value says that none is free.
+type Answer struct {
+	Placed bool
+	// HoldsOutUntil is set if a slot is free but the request does better to wait for another. Those
+	// behind it are then asked, and it is asked again by this time.
+	HoldsOutUntil time.Time
+}
+
+// maxHoldingOut bounds the requests that one Grant passes over in a lane, and so its cost.
+const maxHoldingOut = 64
 
 // Scheduler decides who gets a slot. It has no clock and no lock, so that a replay can drive it.
 type Scheduler struct {
@@ -58,8 +69,10 @@ type Ticket struct {
 
 // NewScheduler returns an empty Scheduler for requests that wait for up to maxWait.
 func NewScheduler(maxWait time.Duration) *Scheduler {
-	return &Scheduler{patience: min(maxPatience, maxWait/2), queues: map[queueID]*list.List{}, accounts: map[string]*account{}}
+	return &Scheduler{patience: patienceFor(maxWait), queues: map[queueID]*list.List{}, accounts: map[string]*account{}}
 }
+
+func patienceFor(maxWait time.Duration) time.Duration { return min(maxPatience, maxWait/2) }
 
 // settle brings the slot time up to now, the time of running requests included.
 func (a *account) settle(now time.Time) {
@@ -81,16 +94,20 @@ func (s *Scheduler) Add(request Request, now time.Time) *Ticket {
 	}
 	s.arrivals++
 	t := &Ticket{request: request, account: s.accounts[request.Key], arrived: now, number: s.arrivals}
-	if s.queues[t.queueID()] == nil {
-		s.queues[t.queueID()] = list.New()
-	}
-	t.element = s.queues[t.queueID()].PushBack(t)
+	t.element = s.queueOf(t).PushBack(t)
 	t.account.waiting++
 	s.waiting++
 	return t
 }
 
 func (t *Ticket) queueID() queueID { return queueID{t.request.Lane, t.account} }
+
+func (s *Scheduler) queueOf(t *Ticket) *list.List {
+	if s.queues[t.queueID()] == nil {
+		s.queues[t.queueID()] = list.New()
+	}
+	return s.queues[t.queueID()]
+}
 
 // Remove ends a ticket, waiting or running. It does nothing to one that has ended.
 func (s *Scheduler) Remove(t *Ticket, now time.Time) {
@@ -115,8 +132,26 @@ func (s *Scheduler) unqueue(t *Ticket) {
 	s.waiting--
 }
 
+// Requeue makes a running ticket wait again, in its old place.
+func (s *Scheduler) Requeue(t *Ticket, now time.Time) {
+	s.Remove(t, now)
+	queue := s.queueOf(t)
+	behind := queue.Front()
+	for behind != nil && behind.Value.(*Ticket).number < t.number {
+		behind = behind.Next()
+	}
+	if behind == nil {
+		t.element = queue.PushBack(t)
+	} else {
+		t.element = queue.InsertBefore(t, behind)
+	}
+	t.account.waiting++
+	s.waiting++
+}
+
 // Grant offers the free slots to the waiting tickets in their order, and reports each that took one.
-func (s *Scheduler) Grant(now time.Time, granted func(*Ticket)) {
+// If any holds out, it returns when Grant is due again.
+func (s *Scheduler) Grant(now time.Time, granted func(*Ticket)) (due time.Time) {
 	next := make([]*Ticket, 0, len(s.queues))
 	for id, queue := range s.queues {
 		id.account.settle(now)
@@ -124,23 +159,35 @@ func (s *Scheduler) Grant(now time.Time, granted func(*Ticket)) {
 	}
 	order := func(a, b *Ticket) int { return s.compare(a, b, now) }
 	slices.SortFunc(next, order)
-	full := map[string]bool{}
+	passedOver := map[string]int{}
 	for len(next) > 0 {
-		t := next[0]
+		t, lane := next[0], next[0].request.Lane
 		next = next[1:]
-		if full[t.request.Lane] || !t.request.Place() {
-			full[t.request.Lane] = true
+		if passedOver[lane] >= maxHoldingOut {
+			continue
+		}
+		answer := t.request.Place(now)
+		if answer == (Answer{}) {
+			passedOver[lane] = maxHoldingOut
 			continue
 		}
 		if behind := t.element.Next(); behind != nil {
 			next = append(next, behind.Value.(*Ticket))
 		}
-		s.unqueue(t)
-		t.running, t.account.served = true, now
-		t.account.running++
-		granted(t)
-		slices.SortFunc(next, order) // its key's claim has changed
+		if answer.Placed {
+			s.unqueue(t)
+			t.running, t.account.served = true, now
+			t.account.running++
+			granted(t)
+		} else {
+			passedOver[lane]++
+			if due.IsZero() || answer.HoldsOutUntil.Before(due) {
+				due = answer.HoldsOutUntil
+			}
+		}
+		slices.SortFunc(next, order)
 	}
+	return due
 }
 
 func (s *Scheduler) compare(a, b *Ticket, now time.Time) int {

@@ -37,12 +37,12 @@ func newWorld(slots int) *world {
 func (w *world) fill() { w.Grant(w.now, w.onGrant) }
 
 func (w *world) arrive(lane, key string, priority int) *Ticket {
-	t := w.Add(Request{Key: key, Priority: priority, Lane: lane, Place: func() bool {
+	t := w.Add(Request{Key: key, Priority: priority, Lane: lane, Place: func(time.Time) Answer {
 		free := w.running[lane] < w.slots
 		if free {
 			w.running[lane]++
 		}
-		return free
+		return Answer{Placed: free}
 	}}, w.now)
 	w.tickets = append(w.tickets, t)
 	w.fill()

@@ -12,6 +12,7 @@ import (
 // Facts is what a reply has said so far.
 type Facts struct {
 	Model        string
+	ResponseID   string // of a response that the server may have stored
 	Operation    string // set where the reply, not the path, tells which it was
 	FinishReason string
 	Failed       bool

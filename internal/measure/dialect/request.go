@@ -1,6 +1,8 @@
 package dialect
 
 import (
+	"net/http"
+
 	"waitscope/internal/measure/dialect/jsonscan"
 	"waitscope/internal/measure/known"
 	"waitscope/internal/measure/prefix"
@@ -16,9 +18,14 @@ const (
 type Request struct {
 	Model  string
 	Stream known.Value[bool] // known once the body has said so, or has ended
+	// PreviousResponse and InSession say that the request needs state which one server holds.
+	PreviousResponse string
+	InSession        bool
 
 	endpoint        *Endpoint
 	scanner         jsonscan.Scanner[Request]
+	encoded         *encodedBody // nil for plain JSON
+	isForm          bool
 	asksUsage       bool
 	size            int64
 	attachments     int64
@@ -29,7 +36,15 @@ type Request struct {
 }
 
 var requestQuery = jsonscan.Compile(jsonscan.Fields[Request]{
-	"model": func(r *Request, v value) { r.Model = v.Text() },
+	"model": (*Request).setModel,
+	"Model": (*Request).setModel, // Ollama takes any case
+	"name": func(r *Request, v value) {
+		if r.endpoint == NotInference && r.Model == "" { // older clients of Ollama's /api/show
+			r.setModel(v)
+		}
+	},
+	"previous_response_id": func(r *Request, v value) { r.PreviousResponse = v.Text() },
+	"session_params":       func(r *Request, v value) { r.InSession = v.IsObject() },
 	"stream": func(r *Request, v value) {
 		if v.Is("true") || v.Is("false") {
 			r.Stream = known.Of(v.Is("true"))
@@ -60,12 +75,25 @@ var requestQuery = jsonscan.Compile(jsonscan.Fields[Request]{
 	"messages.tool_calls.function.arguments",
 )
 
-// NewRequest starts on the body of a request to e.
-func (e *Endpoint) NewRequest() *Request {
+// NotInference reads the bodies of requests that run no model but may name one.
+var NotInference = new(Endpoint)
+
+// NewRequest starts on the body of a request to e that has these headers. It ends with Close.
+func (e *Endpoint) NewRequest(header http.Header) *Request {
 	r := &Request{endpoint: e}
 	r.scanner.Start(requestQuery, r)
+	r.encoded = newEncodedBody(r, header)
 	return r
 }
+
+// Close says that no more of the body will come. It may be called more than once.
+func (r *Request) Close() {
+	if r.encoded != nil {
+		r.encoded.stop()
+	}
+}
+
+func (r *Request) setModel(v value) { r.Model = v.Text() }
 
 func (r *Request) attach(v value) {
 	if v.HasText() {
@@ -104,10 +132,19 @@ func (r *Request) Prompt(model string) prefix.Prompt {
 
 // Feed reads the next piece of the body.
 func (r *Request) Feed(p []byte) {
+	if r.encoded != nil {
+		r.encoded.feed(p)
+	} else {
+		r.scan(p)
+	}
+}
+
+func (r *Request) scan(p []byte) {
 	r.size += int64(len(p))
 	for len(p) > 0 {
 		var ended bool
-		if p, ended = r.scanner.Scan(p); ended {
+		p, ended = r.scanner.Scan(p)
+		if ended {
 			r.Stream = r.Stream.Or(known.Of(r.endpoint.streamsByDefault))
 		}
 	}
@@ -115,7 +152,7 @@ func (r *Request) Feed(p []byte) {
 
 // EstimatedTokens guesses the size of the prompt, for a reply that never states it.
 func (r *Request) EstimatedTokens() int64 {
-	if r.scanner.Unfinished() && r.endpoint.freeForm {
+	if !r.isForm && r.scanner.Unfinished() && r.endpoint.freeForm {
 		return tokensPerAttachment // an uploaded file
 	}
 	return textTokens(r.size-r.attachmentBytes) + r.attachments*tokensPerAttachment

@@ -9,7 +9,7 @@ import (
 )
 
 func requestOf(path, body string) *Request {
-	request := endpointAt(path).NewRequest()
+	request := endpointAt(path).NewRequest(nil)
 	for piece := range slices.Chunk([]byte(body), 5) {
 		request.Feed(piece)
 	}

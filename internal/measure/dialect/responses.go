@@ -25,6 +25,7 @@ var responses = dialect{fields: withResponseObject(fields{
 func withResponseObject(all fields) fields {
 	for path, handler := range (fields{
 		"model":                     (*reading).setModel,
+		"id":                        (*reading).setResponseID,
 		"status":                    readResponsesStatus,
 		"incomplete_details.reason": (*reading).setFinishReason,
 		"error.code":                (*reading).setErrorType,
@@ -36,6 +37,12 @@ func withResponseObject(all fields) fields {
 		all[path], all["response."+path] = handler, handler
 	}
 	return all
+}
+
+func (r *reading) setResponseID(v value) {
+	if r.ResponseID == "" {
+		r.ResponseID = v.Text()
+	}
 }
 
 func readResponsesType(r *reading, v value) {

@@ -15,6 +15,14 @@ type Duration = Value[time.Duration]
 // Of returns v as a known value.
 func Of[T any](v T) Value[T] { return Value[T]{V: v, OK: true} }
 
+// From returns what p points to, which is unknown if p is nil.
+func From[T any](p *T) Value[T] {
+	if p == nil {
+		return Value[T]{}
+	}
+	return Of(*p)
+}
+
 // Or returns v if it is known, and otherwise other.
 func (v Value[T]) Or(other Value[T]) Value[T] {
 	if v.OK {

@@ -30,6 +30,7 @@ type Bypass struct {
 	deserted  []deserted // in order of sending
 	kept      int        // their tasks
 	peak      int        // of both together, since the last scrape
+	excess    int        // in the last scrape
 	suspicion int
 	seen      bool
 }
@@ -77,6 +78,7 @@ func (b *Bypass) Started(sent time.Time, slots int) {
 // Scraped compares the server's count of its tasks with ours. oldestOpen is when the oldest of our
 // open requests was sent, or now.
 func (b *Bypass) Scraped(inServer float64, slots int, oldestOpen, now time.Time) {
+	b.excess = int(min(max(0, inServer-float64(b.peak)), 1e9))
 	if inServer > float64(b.peak) {
 		b.suspicion = min(b.suspicion+suspicionPerExcess, maxSuspicion)
 	} else {
@@ -109,6 +111,14 @@ func (b *Bypass) keepNewestFirst(keep func(*deserted) bool) {
 		}
 	}
 	b.deserted = slices.Delete(b.deserted, 0, first)
+}
+
+// Excess returns how many tasks the last scrape showed beyond ours, once scrapes keep showing some.
+func (b *Bypass) Excess() int {
+	if !b.seen {
+		return 0
+	}
+	return b.excess
 }
 
 // Seen reports whether scrapes keep showing such requests.

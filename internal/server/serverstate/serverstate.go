@@ -21,7 +21,7 @@ func Of(snapshot *scrape.Snapshot) proxy.ServerState {
 	if snapshot.Kind != scrape.KindAuto {
 		state.Kind = string(snapshot.Kind)
 	}
-	state.Loading = snapshot.Loading
+	state.Loading, state.Up, state.Restarts = snapshot.Loading, snapshot.Up, snapshot.Restarts
 	state.HeadersAtStart = snapshot.Kind == scrape.KindLlamaCpp && buildNumber(snapshot.Build) >= firstBuildWithHeadersAtStart
 	if snapshot.Models != nil {
 		state.Loaded = map[string]int{}

@@ -162,12 +162,19 @@ func (s *Scanner[T]) scanString(p []byte) []byte {
 	case s.skipped > 0:
 		s.state = betweenValues
 	case s.state == inKey:
-		s.state, s.wantKey, s.next = betweenValues, false, s.open[s.depth-1].query.child(s.head)
+		s.state, s.wantKey, s.next = betweenValues, false, s.open[s.depth-1].query.child(s.key())
 	default:
 		s.found(Value{kindString, s.head, s.size})
 		s.afterValue()
 	}
 	return p[end+1:]
+}
+
+func (s *Scanner[T]) key() []byte {
+	if bytes.IndexByte(s.head, '\\') < 0 {
+		return s.head
+	}
+	return []byte(Value{kind: kindString, head: s.head}.Text())
 }
 
 // closingQuote jumps from quote to quote, so that a long prompt is crossed at the speed of memory.

@@ -1,0 +1,117 @@
+package proxy
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+)
+
+const (
+	maxPins      = 50_000
+	findPatience = 2 * time.Second
+)
+
+// DJL Serving's headers that name state: those of a reply, and those with which a request returns to it.
+var (
+	stateGiven = []string{"X-Next-Token", "X-Amzn-Sagemaker-New-Session-Id"}
+	stateAsked = []string{"X-Starting-Token", "X-Amzn-Sagemaker-Session-Id"}
+)
+
+// pins remembers which server holds a stored response, a session or an unfinished result.
+type pins struct {
+	servers *lru.Cache[string, string] // their names, by the state's id
+}
+
+func newPins() *pins {
+	servers, _ := lru.New[string, string](maxPins) // fails only for a size below 1
+	return &pins{servers}
+}
+
+func (p *pins) noteHeaders(header http.Header, server string) {
+	for _, name := range stateGiven {
+		id, _, _ := strings.Cut(header.Get(name), ";") // its expiry follows
+		p.note(id, server)
+	}
+}
+
+func (p *pins) note(id, server string) {
+	if id != "" {
+		p.servers.Add(clip(id), server)
+	}
+}
+
+func (x *exchange) pinResponse() {
+	id := x.meter.responseID()
+	x.proxy.pins.note(id, x.backend.name)
+	x.pinned = id != ""
+}
+
+// responseIn returns the id in a path such as /v1/responses/{id}/cancel.
+func responseIn(path string) string {
+	rest, ok := strings.CutPrefix(path, "/v1/responses/")
+	id, _, _ := strings.Cut(rest, "/")
+	if !ok || id == "input_tokens" || id == "compact" {
+		return ""
+	}
+	return id
+}
+
+// holderOf returns the server with the state that the request needs, or nil if it needs none or nobody has it.
+func (x *exchange) holderOf(servers fleet, asked requestFacts) *backend {
+	// SGLang's sessions all live on its first server, since the reply that opens one is not read.
+	if asked.inSession || x.path == "/open_session" || x.path == "/close_session" {
+		if sglang := servers.where(isKind(kindSGLang)); len(sglang) > 0 {
+			return sglang[0]
+		}
+	}
+	pinned := x.proxy.pins.servers
+	for _, header := range stateAsked {
+		if name, ok := pinned.Get(x.request.Header.Get(header)); ok {
+			return servers.named(name)
+		}
+	}
+	id := responseIn(x.path)
+	if id == "" {
+		id = asked.previousResponse
+	}
+	if id == "" {
+		return nil
+	}
+	if name, ok := pinned.Get(id); ok {
+		return servers.named(name)
+	}
+	holder := servers.findResponse(x.ctx, id)
+	if holder != nil {
+		x.proxy.pins.note(id, holder.name)
+	}
+	return holder
+}
+
+// findResponse asks each server for a response that was stored before this process started.
+func (f fleet) findResponse(ctx context.Context, id string) *backend {
+	if url.PathEscape(id) != id || strings.Trim(id, ".") == "" { // it would name another route
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, findPatience)
+	defer cancel()
+	answers := make(chan *backend, len(f))
+	for _, b := range f {
+		go func() {
+			if reply, err := b.get(ctx, "/v1/responses/"+id, 0); err == nil && reply.status == http.StatusOK {
+				answers <- b
+			} else {
+				answers <- nil
+			}
+		}()
+	}
+	for range f {
+		if holder := <-answers; holder != nil {
+			return holder
+		}
+	}
+	return nil
+}

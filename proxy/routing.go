@@ -1,0 +1,123 @@
+package proxy
+
+import (
+	"cmp"
+	"sync"
+	"time"
+
+	"waitscope/internal/admit/gate"
+	"waitscope/internal/admit/route"
+	"waitscope/internal/measure/known"
+)
+
+// Reasons for a choice that the router does not make.
+const (
+	reasonState    = "state"
+	reasonFailover = "failover"
+)
+
+// freshScrape is the age up to which a server's own count of its requests is used.
+const freshScrape = 3 * time.Second
+
+// routing makes a route.Router safe for concurrent use.
+type routing struct {
+	mu     sync.Mutex
+	router *route.Router
+}
+
+func newRouting() *routing { return &routing{router: route.New()} }
+
+func (r *routing) with(use func(*route.Router)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	use(r.router)
+}
+
+func (r *routing) forget(name string) { r.with(func(router *route.Router) { router.Forget(name) }) }
+
+// offer is asked by the gate, whose lock makes choosing and counting one step.
+func (x *exchange) offer(to destination, model string, now time.Time) gate.Answer {
+	p := x.proxy
+	limits, servers := p.policy.Load().Gate, p.backends()
+	if len(servers) == 1 {
+		return gate.Answer{Placed: (limits == nil || servers[0].health.isUsable()) && x.take(servers[0].place(model, limits), "")}
+	}
+	var candidates []route.Candidate
+	for _, b := range to.among(servers) {
+		if b.health.isUsable() && !b.isDraining() {
+			candidates = append(candidates, b.candidate(model, limits, now))
+		}
+	}
+	if len(candidates) == 0 {
+		return gate.Answer{}
+	}
+	if x.routed == nil {
+		x.routed = x.meter.newRouted(to.model)
+	}
+	var choice route.Choice
+	p.routing.with(func(router *route.Router) { choice = router.Pick(x.routed, candidates, now) })
+	switch {
+	case choice.Name == "":
+		return gate.Answer{HoldsOutUntil: choice.HoldsOutUntil}
+	case x.failedOver:
+		choice.Reason = reasonFailover
+	case to.server != "":
+		choice.Reason = reasonState
+	}
+	if x.take(servers.named(choice.Name).place(model, limits), choice.Reason) {
+		return gate.Answer{Placed: true}
+	}
+	// The server changed in between, and whoever changed it offers the slots again.
+	p.routing.with(func(router *route.Router) { router.Ended(x.routed, route.Result{}, now) })
+	return gate.Answer{}
+}
+
+func (b *backend) candidate(model string, limits *GateOptions, now time.Time) route.Candidate {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	view := b.view.Load()
+	use := b.models.of(view.slotSet(modelKey(model)))
+	defer b.models.forgetIfIdle(use)
+	c := route.Candidate{Name: b.name, Slots: use.replaySlots(view), Loaded: use.isWarm(view) || use.isLoaded(view) && !view.Asleep}
+	c.Used, c.Limit = b.usedOfLimit(use, limits)
+	if now.Sub(view.SampledAt) < freshScrape {
+		c.Outside = b.bypass.Excess()
+	}
+	return c
+}
+
+// newRouted describes the request to the router.
+func (m *meter) newRouted(model string) (request *route.Request) {
+	m.update(func() {
+		key := modelKey(model)
+		request = &route.Request{Model: key, Prompt: m.request.Prompt(key), Tokens: m.request.EstimatedTokens(), Arrived: m.arrived}
+	})
+	return request
+}
+
+func (x *exchange) routeStarted(now time.Time) {
+	if x.routed != nil {
+		x.proxy.routing.with(func(router *route.Router) { router.Started(x.routed, now) })
+	}
+}
+
+// routeEnded takes nil for a request that was not served.
+func (x *exchange) routeEnded(record *Record) {
+	if x.routed == nil {
+		return
+	}
+	defer x.proxy.survive()
+	var result route.Result
+	if record != nil {
+		result = route.Result{
+			Served: record.ModelAccepted,
+			Input:  known.From(record.InputTokens), Cached: known.From(record.CachedTokens), Output: known.From(record.OutputTokens),
+			Load: durationOf(record.LoadMs), Prefill: durationOf(cmp.Or(record.PrefillMs, record.QueueAndPrefillMs)), Decode: durationOf(record.DecodeMs),
+		}
+	}
+	x.proxy.routing.with(func(router *route.Router) { router.Ended(x.routed, result, time.Now()) })
+}
+
+func durationOf(ms *float64) known.Duration {
+	return known.Duration{V: time.Duration(orZero(ms) * float64(time.Millisecond)), OK: ms != nil}
+}
