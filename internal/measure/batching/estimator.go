@@ -80,6 +80,8 @@ const (
 type request struct {
 	Request
 	start, firstToken, prefill bounds
+	transit                    float64 // its length at the proxy less its length in the server, where that is known
+	mayHaveStarted             bool    // it was waiting when a start could not be explained
 	counted                    [histograms]count
 	passedOver                 float64 // how often a later request was counted before it
 	released                   bool
@@ -91,7 +93,6 @@ type count int
 const (
 	notYet count = iota
 	found
-	missed // no reading can show it any more
 )
 
 func (r *request) end() float64 { return cmp.Or(r.End, never) }
@@ -216,7 +217,7 @@ func (e *Estimator) Estimate(id string) (Estimate, Status) {
 	}
 	start = start.within(r.Sent, cmp.Or(r.FirstToken, r.End))
 	return Estimate{
-		Queue: start.best - r.Sent, Error: start.error() + leastError, LeftWaiting: r.left() && start.best >= r.End,
+		Queue: start.best - r.Sent, Error: start.error() + r.transit + leastError, LeftWaiting: r.left() && start.best >= r.End,
 		Prefill: r.prefill.best, HasPrefill: r.prefill.known(),
 	}, Known
 }
@@ -237,7 +238,7 @@ func (e *Estimator) startOf(r *request) (bounds, bool) {
 	if r.start.known() {
 		return r.start, true
 	}
-	return exactly(r.End), r.left() && r.FirstToken == 0 && r.counted[startHistogram] == notYet
+	return exactly(r.End), r.left() && r.FirstToken == 0 && r.counted[startHistogram] == notYet && !r.mayHaveStarted
 }
 
 // lingers is how long the server may go on with a request after its end at the proxy.

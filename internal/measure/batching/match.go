@@ -10,6 +10,8 @@ const (
 	secondsPerCost = 0.01
 	// certain is the cost of a request that this growth must have counted.
 	certain = -1000.0
+	// unlikely is the cost of one that is picked only when no other will do.
+	unlikely = 50.0
 	// The search looks at this many candidates beyond the count, and makes this many exchanges.
 	maxSpare, maxExchanges = 64, 16
 )
@@ -19,6 +21,7 @@ type candidate struct {
 	*request
 	value     bounds  // what it would normally have added to the sum
 	shortfall float64 // how much less it can have added, on a busy server
+	excess    float64 // how much more, if it was mistaken for one that came at about the same time
 	cost      float64 // the higher, the less likely it was counted
 }
 
@@ -37,7 +40,7 @@ func match(candidates []candidate, growth Total) ([]candidate, bool) {
 	}
 	sum := sumOf(picked)
 	for _, c := range picked {
-		sum.low -= c.shortfall
+		sum.low, sum.high = sum.low-c.shortfall, sum.high+c.excess
 	}
 	return picked, misfit(sum, growth.Seconds) <= leastError*growth.Count+1e-6
 }

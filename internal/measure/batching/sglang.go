@@ -18,7 +18,9 @@ func (e *Estimator) sglangTracks() []*track {
 		histogram: prefillHistogram, total: func(r Reading) Total { return r.Prefill }, due: e.outputDue,
 		candidate: e.sglangPrefillCandidate, learn: e.sglangLearnPrefills, after: starts,
 	}
-	return []*track{starts, prefills, e.endTrack(func([]candidate, window) {})}
+	return []*track{starts, prefills, e.endTrack(func(ended []candidate, w window) {
+		learnTransit(ended, w.after.E2E.since(w.before.E2E).Seconds)
+	})}
 }
 
 // startIn is when a request started, given that this was in the window.

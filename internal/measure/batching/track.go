@@ -1,6 +1,9 @@
 package batching
 
-import "cmp"
+import (
+	"cmp"
+	"slices"
+)
 
 // histogram names a histogram by the event in a request's life at which it moves.
 type histogram int
@@ -19,6 +22,9 @@ const (
 	// placeCost is the cost of each place further back in the queue.
 	placeCost = 0.5
 )
+
+// transit is the time that a request and its output spend outside the server's stopwatch.
+var transit = bounds{0, usualTransit / 3, 4 * usualTransit}
 
 // window is the time between two readings. What grew in it happened between from and to.
 type window struct{ before, after Reading }
@@ -59,12 +65,13 @@ func (e *Estimator) follow(t *track, now float64) {
 			(t.after == nil || t.after.covered() >= t.readings[i].Asked)
 	}
 	for ready(1) {
+		overdue := now >= t.readings[1].Answered+patience
 		switch {
-		case e.explain(t, window{t.readings[0], t.readings[1]}):
+		case e.explain(t, window{t.readings[0], t.readings[1]}, overdue):
 			t.readings = t.readings[1:]
-		case ready(2) && e.explain(t, window{t.readings[0], t.readings[2]}): // a page caught between a sum and its count
+		case ready(2) && e.explain(t, window{t.readings[0], t.readings[2]}, false): // a sum ahead of its count
 			t.readings = t.readings[2:]
-		case now < t.readings[1].Answered+patience:
+		case !overdue:
 			return
 		default:
 			e.disagree(t, window{t.readings[0], t.readings[1]})
@@ -74,14 +81,14 @@ func (e *Estimator) follow(t *track, now float64) {
 }
 
 // explain reports whether the proxy's requests account for a window's growth, and learns from it if so.
-func (e *Estimator) explain(t *track, w window) bool {
+func (e *Estimator) explain(t *track, w window, overdue bool) bool {
 	growth := t.total(w.after).since(t.total(w.before))
 	if growth.Count == 0 {
 		t.learn(nil, w)
 		return growth.Seconds < 1e-6
 	}
 	picked, ok := match(e.candidates(t, w), growth)
-	if !ok {
+	if !ok || !overdue && slices.ContainsFunc(picked, func(c candidate) bool { return c.cost >= unlikely }) {
 		return false
 	}
 	newest := -never
@@ -112,6 +119,7 @@ func (e *Estimator) candidates(t *track, w window) []candidate {
 		}
 		if t.histogram != endHistogram {
 			c.cost += placeCost * (float64(len(candidates)) + min(r.passedOver, 8))
+			c.excess = longestTransit / 2
 		}
 		if t.due(r) < w.after.Asked && (r.Completed || t.histogram != endHistogram && r.FirstToken > 0) {
 			c.cost = certain
@@ -121,14 +129,33 @@ func (e *Estimator) candidates(t *track, w window) []candidate {
 	return candidates
 }
 
-// disagree notes growth that the proxy's requests do not explain. A request that started unnoticed
-// would be taken for one that still waits, so nothing that rests on their order is trusted for now.
-func (e *Estimator) disagree(_ *track, w window) { e.doubted = max(e.doubted, w.to()) }
+// disagree notes growth that the proxy's requests do not explain. An unexplained end means outside
+// traffic. An unexplained start may also be one of ours, which must not be taken to be waiting still.
+func (e *Estimator) disagree(t *track, w window) {
+	if t.histogram == endHistogram {
+		e.doubted = max(e.doubted, w.to())
+	}
+	if t.histogram == startHistogram {
+		for _, c := range e.candidates(t, w) {
+			c.mayHaveStarted = true
+		}
+	}
+}
 
 // outputDue is the latest moment at which a request can have had its first token.
 func (e *Estimator) outputDue(r *request) float64 { return cmp.Or(r.FirstToken, e.endDue(r)) }
 
 func (e *Estimator) endDue(r *request) float64 { return r.end() + e.lingers(r) }
+
+// learnTransit compares the lengths of ended requests with their sum in the server.
+func learnTransit(ended []candidate, lengths float64) {
+	for _, c := range ended {
+		lengths -= c.End - c.Sent
+	}
+	for _, c := range ended {
+		c.transit = max(0, -lengths/float64(len(ended)))
+	}
+}
 
 // endTrack checks the server's count and length of ended requests against the proxy's.
 func (e *Estimator) endTrack(learn func([]candidate, window)) *track {

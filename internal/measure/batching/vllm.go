@@ -17,7 +17,7 @@ func (e *Estimator) vllmFirstTokenCandidate(r *request, w window) (candidate, bo
 	at := e.firstTokenIn(r, w)
 	c := candidate{request: r, value: between(at.low-r.Sent-usualTransit, at.high-r.Sent), shortfall: longestTransit}
 	if r.Streamed && !r.firstTokenCameIn(w) {
-		c.cost = 10 // possible, since a server holds back the start of a tool call
+		c.cost = unlikely // possible, since a server holds back the start of a tool call
 	}
 	return c, true
 }
@@ -34,18 +34,16 @@ func (e *Estimator) firstTokenIn(r *request, w window) bounds {
 	return between(max(w.from(), r.Sent), min(w.to(), e.outputDue(r)))
 }
 
+// vllmLearnFirstTokens goes by the server's stopwatch, which leaves out the way back to the proxy.
 func (e *Estimator) vllmLearnFirstTokens(counted []candidate, w window) {
 	times := make([]bounds, len(counted))
 	total := w.after.TTFT.since(w.before.TTFT).Seconds
 	for i, c := range counted {
-		times[i], total = e.firstTokenIn(c.request, w), total+c.Sent
+		times[i], total = e.firstTokenIn(c.request, w).minus(transit), total+c.Sent
 	}
 	share(times, total)
 	for i, c := range counted {
 		c.firstToken = times[i]
-		if c.firstTokenCameIn(w) {
-			c.firstToken = e.firstTokenIn(c.request, w)
-		}
 	}
 	e.vllmLearnFromGauge(w)
 }
@@ -75,7 +73,9 @@ func (e *Estimator) vllmLearnPrefills(ended []candidate, w window) {
 	if len(ended) == 0 {
 		return
 	}
-	vllmLearnDecodes(ended, w.after.Decode.since(w.before.Decode).Seconds)
+	lengths := w.after.E2E.since(w.before.E2E).Seconds
+	learnTransit(ended, lengths)
+	vllmCheckFirstTokens(ended, lengths-w.after.Decode.since(w.before.Decode).Seconds)
 	prefills := make([]bounds, len(ended))
 	var tokens float64
 	for i, c := range ended {
@@ -103,26 +103,38 @@ func sharePrefills(prefills []bounds, total float64) {
 	share(prefills, total)
 }
 
-// vllmLearnDecodes places the first tokens that the proxy did not see, one decode before the end.
-func vllmLearnDecodes(ended []candidate, seconds float64) {
+// vllmCheckFirstTokens uses that the times to first token add up to the lengths less the decodes.
+// Unlike the histogram of first tokens, that does not rest on the order of requests.
+func vllmCheckFirstTokens(ended []candidate, total float64) {
 	times := make([]bounds, len(ended))
-	total := -seconds
+	var sum bounds
 	for i, c := range ended {
-		switch {
-		case c.firstToken.known():
-		case c.FirstToken > 0:
-			c.firstToken = exactly(c.FirstToken)
-		default:
-			c.firstToken = between(c.Sent, c.End)
+		if !c.firstToken.known() {
+			c.firstToken = c.anyFirstToken()
 		}
-		times[i], total = c.firstToken, total+c.End
+		times[i], total, sum = c.firstToken, total+c.Sent, sum.plus(c.firstToken)
+	}
+	mistaken := total < sum.low-usualTransit || total > sum.high+usualTransit+ended[0].transit*float64(len(ended))
+	for i, c := range ended {
+		if mistaken {
+			times[i] = c.anyFirstToken().near(c.firstToken.best)
+		}
 	}
 	share(times, total)
 	for i, c := range ended {
-		if c.FirstToken == 0 && (len(ended) == 1 || times[i].error() < c.firstToken.error()) {
+		// The lengths end when the server's front end gets to them, which can be late.
+		if mistaken || times[i].error() < c.firstToken.error() || times[i].best < c.firstToken.best {
 			c.firstToken = times[i]
 		}
 	}
+}
+
+// anyFirstToken is what the proxy alone can say of the first token.
+func (r *request) anyFirstToken() bounds {
+	if r.FirstToken > 0 {
+		return exactly(r.FirstToken).minus(transit)
+	}
+	return between(r.Sent, r.End)
 }
 
 func (e *Estimator) prefillGuess(r *request) bounds {
@@ -148,5 +160,5 @@ func (e *Estimator) vllmStartOfLeaver(r *request) (bounds, bool) {
 	}
 	// Its last moments may have been prefill, which no reading showed.
 	guess, _ := e.prefills.predict(r.PromptTokens)
-	return between(r.End-guess-longestTransit/2, r.End).near(r.End), true
+	return between(r.End-guess-longestTransit/2, r.End).near(r.End), !r.mayHaveStarted
 }

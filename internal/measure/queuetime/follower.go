@@ -1,8 +1,10 @@
 package queuetime
 
 import (
+	"cmp"
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"waitscope/internal/measure/batching"
@@ -198,8 +200,13 @@ func (f *follower) requestOf(r *proxy.Record) batching.Request {
 		ID: r.ID, Sent: arrival + *r.SentMs/1000, Streamed: r.Stream != nil && *r.Stream,
 		Completed: r.Outcome == proxy.OutcomeOK, PromptTokens: float64(r.EstimatedInput),
 	}
-	if r.TTFTMs != nil {
-		request.FirstToken = arrival + *r.TTFTMs/1000
+	// On these routes even an event with no text, as before a tool call, follows the engine's first token.
+	firstToken := r.TTFTMs
+	if strings.HasSuffix(r.Path, "/completions") && request.Streamed {
+		firstToken = cmp.Or(r.FirstEventMs, firstToken)
+	}
+	if firstToken != nil {
+		request.FirstToken = arrival + *firstToken/1000
 	}
 	if r.Outcome != "" {
 		request.End = arrival + r.E2EMs/1000
