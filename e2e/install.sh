@@ -29,7 +29,7 @@ install_part() {
 	haproxy) system liblua5.3-0 libopentracing-c-wrapper0; unpack haproxy usr/sbin/haproxy ;;
 	chromium) system chromium; ln -sfn /usr/bin/chromium "$parts/bin/chromium" ;;
 	models) when_changed models "$e2e"/cmd/tinymodel/*.go ;;
-	clients) when_changed clients "$e2e"/clients/package{,-lock}.json ;;
+	clients) when_changed clients "$e2e"/clients/{package.json,package-lock.json,requirements.txt} ;;
 	otelcol) when_changed otelcol "$e2e"/otelcol/{go.mod,*.go} ;;
 	uv) conda uv=0.12.21 uv uv ;;
 	ruff) python_tool ruff 0.17.8 ;;
@@ -133,6 +133,7 @@ build_models() {
 build_clients() {
 	cp "$e2e"/clients/package{,-lock}.json "$parts/node"
 	npm --prefix "$parts/node" ci --silent --ignore-scripts
+	python_env "$parts/python/clients" --no-deps --requirements "$e2e/clients/requirements.txt"
 }
 
 build_vllm() { python_server vllm; }
