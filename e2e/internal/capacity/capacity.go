@@ -1,4 +1,4 @@
-// Package capacity holds what the fairness, knee and falsealarms commands share.
+// Package capacity holds what the fairness, knee, falsealarms and incidents commands share.
 package capacity
 
 import (

@@ -171,4 +171,7 @@ func (p *Process) Log() string {
 	return string(text)
 }
 
+// LogPath returns the file that Log reads.
+func (p *Process) LogPath() string { return p.logPath }
+
 func (p *Process) name() string { return filepath.Base(p.Command.Path) }

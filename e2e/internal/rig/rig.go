@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -44,6 +45,35 @@ func Must(t T, err error) {
 	if err != nil {
 		t.Fatalf("%v", err)
 	}
+}
+
+// Scope runs body, and stops what it started once it returns.
+func Scope(t T, body func(T)) {
+	s := &scope{T: t}
+	t.Cleanup(s.close) // for a body that does not return
+	body(s)
+	s.close()
+}
+
+type scope struct {
+	T
+	mu       sync.Mutex
+	cleanups []func()
+}
+
+func (s *scope) Cleanup(cleanup func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.cleanups = append(s.cleanups, cleanup)
+}
+
+func (s *scope) close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, cleanup := range slices.Backward(s.cleanups) {
+		cleanup()
+	}
+	s.cleanups = nil
 }
 
 // Main runs a command's body, cleans up (after a signal too) and exits, with status 1 on a failure.

@@ -24,6 +24,7 @@ type Server struct {
 // ServerOptions chooses how a model server runs. It always gets one thread.
 type ServerOptions struct {
 	Slow  bool     // use the model that is slow enough to make a queue
+	File  string   // or use this model file
 	Slots int      // default 1
 	Env   []string // more variables
 
@@ -38,6 +39,9 @@ type ServerOptions struct {
 
 func (o ServerOptions) model(t T) string {
 	t.Helper()
+	if o.File != "" {
+		return o.File
+	}
 	if o.Slow {
 		return PartFile(t, "models/slow.gguf")
 	}

@@ -1,0 +1,122 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"waitscope/e2e/internal/rig"
+	"waitscope/proxy"
+)
+
+// call is one request, as its client made and saw it.
+type call struct {
+	key        string // empty for one that goes straight to the server
+	route      string // default: the timed one
+	unstreamed bool
+	messages   []message     // default: a new short prompt
+	length     float64       // of the reply, in replyTimes; default 1
+	patience   time.Duration // the client leaves if it has had no output by then; zero is for ever
+
+	name         string // sent as the User-Agent, since a client that gives up gets no request id
+	promptTokens int
+	sent, ended  time.Time
+	outcome      proxy.Outcome
+
+	// Once it is over:
+	began        time.Time // by the server's log; zero if it never did
+	cachedTokens int       // by the server's log
+	record       *proxy.Record
+}
+
+type message struct {
+	Role    string `json:"role"`
+	Content string `json:"content"`
+}
+
+// do makes the request, and notes what came of it.
+func (c *call) do(t rig.T, base, secret string, maxTokens int) {
+	body, err := json.Marshal(map[string]any{
+		"model": rig.Model, "messages": c.messages, "stream": !c.unstreamed,
+		"max_tokens": maxTokens, "options": map[string]int{"num_predict": maxTokens},
+	})
+	rig.Must(t, err)
+	request := rig.NewRequest(t, base+c.route, secret, string(body))
+	request.Header.Set("User-Agent", c.name)
+	deadline, cancel := context.WithTimeout(context.Background(), rig.Patience)
+	defer cancel()
+	ctx, leave := context.WithCancel(deadline)
+	defer leave()
+
+	c.sent = time.Now()
+	onOutput := func() {}
+	if c.patience > 0 {
+		timer := time.AfterFunc(c.patience, leave)
+		defer timer.Stop()
+		onOutput = func() { timer.Stop() }
+	}
+	whole := read(request.WithContext(ctx), onOutput)
+	c.ended = time.Now()
+	switch {
+	case whole:
+		c.outcome = proxy.OutcomeOK
+	case deadline.Err() != nil:
+		t.Fatalf("%s got no end in %s", c.name, rig.Patience)
+	case ctx.Err() != nil:
+		c.outcome = proxy.OutcomeCancelled
+	default:
+		c.outcome = proxy.OutcomeError
+	}
+}
+
+// read reports whether a whole reply came, in any of the routes' dialects.
+func read(request *http.Request, onOutput func()) (whole bool) {
+	response, err := rig.Client.Do(request)
+	if err != nil {
+		return false
+	}
+	defer response.Body.Close()
+	has := func(event []byte, paths ...string) bool {
+		for _, value := range gjson.GetManyBytes(event, paths...) {
+			if value.Str != "" {
+				return true
+			}
+		}
+		return false
+	}
+	lines := bufio.NewScanner(response.Body)
+	for lines.Scan() {
+		event := bytes.TrimPrefix(lines.Bytes(), []byte("data: "))
+		if has(event, "choices.0.delta.content", "delta.text", "message.content") {
+			onOutput()
+		}
+		whole = whole || has(event, "choices.0.finish_reason", "stop_reason", "delta.stop_reason", "done_reason")
+	}
+	return whole && lines.Err() == nil && response.StatusCode == http.StatusOK
+}
+
+func (c *call) gaveUp() bool { return c.outcome == proxy.OutcomeCancelled }
+
+// waitEnded is when the server began on it, or when it ended without that.
+func (c *call) waitEnded() time.Time {
+	if c.began.IsZero() || c.began.After(c.ended) {
+		return c.ended
+	}
+	return c.began
+}
+
+func (c *call) waited() time.Duration { return c.waitEnded().Sub(c.sent) }
+
+func (c *call) String() string {
+	record, _ := json.Marshal(c.record) // it came from JSON
+	return fmt.Sprintf("%s waited %.0f ms and was %s after %.0f ms; its Record is %s",
+		c.name, ms(c.waited()), c.outcome, ms(c.ended.Sub(c.sent)), record)
+}
+
+func ms(d time.Duration) float64 { return d.Seconds() * 1000 }

@@ -1,0 +1,84 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"waitscope/e2e/internal/rig"
+	"waitscope/proxy"
+)
+
+// sighting is a request in flight, as the dashboard would have shown it between two moments.
+type sighting struct {
+	record       proxy.Record
+	asked, heard time.Time
+}
+
+// watchInFlight looks five times a second, until stop.
+func (s *stage) watchInFlight() (stop func() []sighting) {
+	var sightings []sighting
+	var watching sync.WaitGroup
+	stopping := make(chan struct{})
+	watching.Go(func() {
+		for {
+			select {
+			case <-stopping:
+				return
+			case <-time.After(200 * time.Millisecond):
+			}
+			asked := time.Now()
+			reply := rig.Get(s.t, s.proxy.AdminURL+"/api/now", rig.AdminKey)
+			heard := time.Now()
+			var now struct{ Requests []proxy.Record }
+			rig.Must(s.t, json.Unmarshal([]byte(reply.Body), &now))
+			for _, record := range now.Requests {
+				sightings = append(sightings, sighting{record, asked, heard})
+			}
+		}
+	})
+	return func() []sighting {
+		close(stopping)
+		watching.Wait()
+		return sightings
+	}
+}
+
+// judgeInFlight wants each request shown where it was, or else shown as one whose place cannot be
+// told. That answer is wrong for a request that had the server to itself.
+func (s *stage) judgeInFlight(sightings []sighting) {
+	var shown tally
+	untold := 0
+	for _, seen := range sightings {
+		c := s.calls[slices.IndexFunc(s.calls, func(c *call) bool { return c.name == seen.record.UserAgent })]
+		wellWithin := func(from, to time.Time) bool {
+			return seen.asked.After(from.Add(tolerance/2)) && seen.heard.Before(to.Add(-tolerance/2))
+		}
+		var truth string
+		var right []proxy.Phase
+		switch {
+		case wellWithin(c.sent, c.waitEnded()):
+			truth, right = "waiting", []proxy.Phase{proxy.PhaseQueue}
+		case wellWithin(c.waitEnded(), c.ended):
+			truth, right = "running", []proxy.Phase{proxy.PhasePrefill, proxy.PhaseDecode, proxy.PhasePrefillAndDecode}
+		default:
+			continue // it was changing places
+		}
+		phase := seen.record.Phase
+		excused := (phase == proxy.PhaseInServer || phase == proxy.PhaseQueueAndPrefill) && !s.alone(c)
+		if excused {
+			untold++
+		}
+		shown.expect(excused || slices.Contains(right, phase), "%s was %s and was shown in %q, %.0f ms after it was sent; %s",
+			c.name, truth, phase, ms(seen.asked.Sub(c.sent)), c)
+	}
+	s.require("who runs and who waits", 100, shown, fmt.Sprintf("; %d shown as not known", untold))
+}
+
+func (s *stage) alone(c *call) bool {
+	return !slices.ContainsFunc(s.calls, func(other *call) bool {
+		return other != c && other.sent.Before(c.ended) && other.ended.Add(tolerance).After(c.sent)
+	})
+}

@@ -1,0 +1,55 @@
+package main
+
+import (
+	"slices"
+	"time"
+)
+
+// eviction has one key chat alone, and then take turns with another on the one slot. Prompts only grow.
+func eviction(s *stage) {
+	s.startProxy([]string{"alice", "bob"})
+	last := map[string]*call{}
+	previous := map[*call]*call{}
+	for _, key := range []string{"alice", "alice", "alice", "bob", "alice", "bob", "alice", "bob", "alice", "bob"} {
+		messages := []message{{"user", text(1200)}}
+		if before := last[key]; before != nil {
+			messages = append(slices.Clone(before.messages), message{"assistant", text(20)}, message{"user", text(20)})
+		}
+		c := s.send(call{key: key, messages: messages, length: 0.05})
+		previous[c], last[key] = last[key], c
+	}
+
+	s.judgeRecords()
+	evicted := filter(s.calls, func(c *call) bool { return previous[c] != nil && c.cachedTokens < previous[c].promptTokens/2 })
+	s.judgeFindings("finding", s.wholeReport(), cause{
+		kind: "cache_evictions", keys: []string{"alice", "bob"}, text: []string{"alice", "bob"}, advice: s.kind.cacheSetting,
+		figures: map[string]bounds{"count": exactly(len(evicted))},
+	})
+}
+
+// coldStart sends two requests at once to a model that is not in memory, and then more.
+func coldStart(s *stage) {
+	s.kind.unload(s.t, s.server)
+	s.startProxy([]string{"alice"}, "--let-sleep")
+	began := time.Now()
+	s.together(call{key: "alice"}, call{key: "alice", route: s.kind.untimedRoute})
+	for turn := range 4 {
+		s.send(call{key: "alice", route: s.kind.eitherRoute(turn)})
+	}
+
+	s.judgeRecords()
+	loads := s.log.loadsAfter(began)
+	if len(loads) == 0 {
+		s.t.Fatalf("the server's log shows no load of the model")
+	}
+	cold := func(c *call) bool { return c.sent.Before(loads[0].time()) }
+	var marked tally
+	for _, c := range s.calls {
+		marked.expect(c.record.ColdStart == cold(c), "%s", c)
+	}
+	s.require("marked as a cold start", 100, marked, "")
+	s.judgeFindings("finding", s.wholeReport(), scrapesMissed, cause{
+		kind: "cold_start", advice: s.kind.keepSetting,
+		figures: map[string]bounds{"count": exactly(len(loads)), "cold_starts": exactly(len(filter(s.calls, cold)))},
+	})
+}

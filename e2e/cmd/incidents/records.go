@@ -1,0 +1,83 @@
+package main
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"waitscope/e2e/internal/rig"
+	"waitscope/proxy"
+)
+
+// shortestWait is less than the proxy ever takes for a wait.
+const shortestWait = 20 * time.Millisecond
+
+// judgeRecords makes the checks that every incident shares.
+func (s *stage) judgeRecords() {
+	s.collect()
+	var outcomes, queues tally
+	var errors []float64
+	for _, c := range s.calls {
+		outcomes.expect(c.record.Outcome == c.outcome && c.record.Key == c.key, "%s", c)
+		if off, known := queueError(c); known {
+			queues.expect(off <= ms(tolerance), "%s", c)
+			errors = append(errors, off)
+		}
+	}
+	s.require("outcome as the client saw", 100, outcomes, "")
+	s.require("queue time as in the log", 95, queues, errorNote(errors))
+}
+
+// queueError is how far a Record is from the truth about when the server began on its request.
+func queueError(c *call) (offMs float64, known bool) {
+	r := c.record
+	if r.QueueMs == nil {
+		return 0, false
+	}
+	var before float64
+	for _, phase := range []*float64{r.UploadMs, r.GateMs, r.LoadMs, r.QueueMs} {
+		if phase != nil {
+			before += *phase
+		}
+	}
+	return math.Abs(before - ms(c.waited())), true
+}
+
+func errorNote(errors []float64) string {
+	if len(errors) == 0 {
+		return ""
+	}
+	slices.Sort(errors)
+	return fmt.Sprintf("; off by %.0f ms at p50, %.0f at most", errors[(len(errors)-1)/2], slices.Max(errors))
+}
+
+// judgeGiveUps wants the true queue time on the Records of those who left, and who was ahead of them.
+func (s *stage) judgeGiveUps() {
+	var carried, ahead tally
+	var errors []float64
+	for _, c := range filter(s.calls, (*call).gaveUp) {
+		off, known := queueError(c)
+		carried.expect(known && off <= ms(tolerance) && c.record.Abandoned() && c.record.EndedBy == proxy.EndedByClient, "%s", c)
+		if known {
+			errors = append(errors, off)
+		}
+		openAtArrival := func(margin time.Duration) func(*call) bool {
+			return func(other *call) bool {
+				return other != c && other.sent.Before(c.sent.Add(-margin)) && other.ended.After(c.sent.Add(margin))
+			}
+		}
+		truth := counted(s.calls, openAtArrival(tolerance/3), openAtArrival(-tolerance/3))
+		said := rig.Get(s.t, s.proxy.AdminURL+"/api/requests/"+c.record.ID, rig.AdminKey).JSON("behind.total").Float()
+		ahead.expect(truth.hold(said), "%s is said to be behind %g, and was behind %s", c.name, said, truth)
+	}
+	s.require("give-ups carry their queue time", 95, carried, errorNote(errors))
+	s.require("who was ahead of a give-up", 95, ahead, "")
+}
+
+// waiters bounds how many of the calls waited for the server.
+func waiters(calls []*call) bounds {
+	return counted(calls,
+		func(c *call) bool { return c.waited() > tolerance },
+		func(c *call) bool { return c.waited() > shortestWait })
+}
