@@ -108,6 +108,7 @@ func TestAnyNameCanBeTypedAndUsageAddsUp(t *testing.T) {
 	}
 	p.shows("#usage tbody tr:first-child", "no user", " 60 ")
 	p.shows("#coverage", "The history does not cover Mar 1 15:09:55 – ")
+	p.require(`!document.getElementById("findings").textContent.includes("does not cover")`)
 	p.require(`document.querySelector("#wait-lane .uncovered").getBBox().width > 10`)
 }
 

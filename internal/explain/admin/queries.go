@@ -3,7 +3,6 @@ package admin
 import (
 	"context"
 	"errors"
-	"math"
 	"net/http"
 	"slices"
 	"time"
@@ -106,21 +105,24 @@ func (s *server) timeline(ctx context.Context, r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	extent, err := s.History.Extent(ctx)
-	blankOutside(&timeline, extent.From, time.Now())
+	err = s.History.Read(ctx, nil, func(view *history.View) error {
+		uncovered, err := view.Uncovered(timeline.Range)
+		for _, gap := range append(uncovered, history.Range{From: time.Now(), To: timeline.To}) {
+			blank(&timeline, gap)
+		}
+		return err
+	})
 	return timeline, err
 }
 
-// blankOutside makes the queue unknown before the history begins and in the future, where it would
-// look empty.
-func blankOutside(timeline *history.Timeline, begin, now time.Time) {
-	bucketOf := func(at time.Time) float64 {
-		return math.Floor(history.Milliseconds(at.Sub(timeline.From)) / max(timeline.BucketMs, 1e-3))
-	}
-	first, last := bucketOf(begin), bucketOf(now)
+// blank makes the queue unknown in the buckets that lie wholly in a gap, where it would look empty.
+func blank(timeline *history.Timeline, gap history.Range) {
+	width := time.Duration(timeline.BucketMs * float64(time.Millisecond))
 	for _, series := range [][]*float64{timeline.Queue, timeline.Gate} {
 		for i, depth := range series {
-			if float64(i) > last || float64(i) < first && depth != nil && *depth == 0 {
+			start := timeline.From.Add(time.Duration(i) * width)
+			within := !start.Before(gap.From) && (!gap.To.Before(timeline.To) || !start.Add(width).After(gap.To))
+			if within && depth != nil && *depth == 0 {
 				series[i] = nil
 			}
 		}

@@ -114,8 +114,8 @@ func TestTimelineAndReportCoverTheRangeAndTheUnfinished(t *testing.T) {
 	if got := f.get("/api/timeline" + span + "&buckets=10"); got.json("dots.#.kind").Raw != `["ttft","ttft","abandoned"]` || got.json("queue.2").Int() != 2 {
 		t.Errorf("timeline = %s", got.Body)
 	}
-	if got := f.get("/api/timeline?from=2026-03-01T11:59:40Z&to=2026-03-01T12:00:20Z&buckets=4").json("queue").Raw; got != "[null,null,2,0]" {
-		t.Errorf("round the history's beginning, the queue is %s", got)
+	if got := f.get("/api/timeline?from=2026-03-01T11:59:40Z&to=2026-03-01T12:00:20Z&buckets=4").json("queue").Raw; got != "[null,null,2,null]" {
+		t.Errorf("with no proxy recording before or after the requests, the queue is %s", got)
 	}
 	if got := f.get("/api/report?to=2026-03-01T12:30:00Z"); got.json("ttft.max_ms").Float() != 4100 || got.json("abandoned.count").Int() != 1 {
 		t.Errorf("report = %s", got.Body)

@@ -163,7 +163,7 @@ interface WaitReport {
   findings: Finding[];
   notes: string[];
   too_little_data: boolean;
-  uncovered?: Required<Span>[];
+  uncovered: Required<Span>[];
 }
 
 // What the page makes of several replies.

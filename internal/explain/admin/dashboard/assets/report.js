@@ -31,7 +31,7 @@ export function rangeSummary({ requests, ttft, abandoned }) {
 }
 
 /** Says which part of the range the history does not cover. @param {WaitReport} report */
-export function coverage({ uncovered = [] }) {
+export function coverage({ uncovered }) {
   const gaps = uncovered.map(({ from, to }) => ({ from: Date.parse(from), to: Date.parse(to) }));
   if (!gaps.length) return null;
   const named = gaps.slice(0, MOST_GAPS).map(({ from, to }) => `${moment(from)} – ${moment(to)}`).join(", ");
@@ -58,7 +58,9 @@ export function findings(report) {
   const nothing = report.too_little_data
     ? empty("Too little data", `This range has ${plural(report.requests, "request")}. Findings need more: try a longer one.`)
     : empty("Nothing stands out", "No known cause of waiting shows in this range.");
-  const notes = report.findings.length || !report.too_little_data ? report.notes : [];
+  // The page names what the history lacks beside the chart, and in the browser's own time zone.
+  const others = report.notes.filter((note) => !note.startsWith("The history does not cover"));
+  const notes = report.findings.length || !report.too_little_data ? others : [];
   return [
     heading("Findings"),
     report.findings.length ? h("ol", { class: "findings" }, report.findings.map(findingItem)) : nothing,

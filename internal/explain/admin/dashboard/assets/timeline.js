@@ -43,7 +43,7 @@ export function drawChart({ timeline, report, loadedAt }) {
     drawNoChart(empty("This range has not begun", "It lies in the future, by waitscope's clock."));
     return;
   }
-  const frame = frameOf(timeline, chart.clientWidth, loadedAt, report.uncovered ?? []);
+  const frame = frameOf(timeline, chart.clientWidth, loadedAt, report.uncovered);
   const { points, nodes } = waitLane(timeline, frame, currentView());
   drawn = { timeline, frame, points };
   render(plot, nodes, queueLane(timeline, frame, report.queue.episodes));
