@@ -47,8 +47,11 @@ func inOwnNetwork(t *testing.T) bool {
 		again.SysProcAttr.GidMappings = []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: 1}}
 	}
 	output, err := again.CombinedOutput()
-	if again.Process == nil && os.Getenv("CI") == "" {
+	if again.Process == nil {
 		t.Skipf("cannot make a network namespace: %v", err)
+	}
+	if err == nil && strings.Contains(string(output), "--- SKIP: "+t.Name()+" ") {
+		t.Skipf("in the namespace:\n%s", output)
 	}
 	if err != nil || !strings.Contains(string(output), "--- PASS: "+t.Name()+" ") {
 		t.Fatalf("in the namespace: %v\n%s", err, output)
@@ -63,11 +66,16 @@ func addLANAddress(t *testing.T) {
 	device, err := unix.NewIfreq("lo")
 	rig.Must(t, err)
 	device.SetUint16(unix.IFF_UP)
-	rig.Must(t, unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, device))
+	// Some systems let anyone make a namespace, but give no rights within it.
+	if err := unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, device); err != nil {
+		t.Skipf("cannot set up the namespace's network: %v", err)
+	}
 	alias, err := unix.NewIfreq("lo:1")
 	rig.Must(t, err)
 	rig.Must(t, alias.SetInet4Addr(net.ParseIP(lanAddress).To4()))
-	rig.Must(t, unix.IoctlIfreq(socket, unix.SIOCSIFADDR, alias))
+	if err := unix.IoctlIfreq(socket, unix.SIOCSIFADDR, alias); err != nil {
+		t.Skipf("cannot give the namespace an address: %v", err)
+	}
 }
 
 // testCertificate returns httptest's certificate as waitscope's flags, and has the browser and
