@@ -135,6 +135,16 @@ func (b *bench) keep(scenario string, p *rig.Proxy, pairs []pair) {
 	b.save(scenario+".log", p.Log())
 }
 
+// keepHistory saves a stopped proxy's data folder, for `waitscope report --data-dir`.
+func (b *bench) keepHistory(scenario string, p *rig.Proxy) {
+	if b.saveTo == "" {
+		return
+	}
+	folder := filepath.Join(b.saveTo, b.server.name+"-"+b.source+"-"+scenario)
+	rig.Must(b, os.RemoveAll(folder))
+	rig.Must(b, os.CopyFS(folder, os.DirFS(p.DataDir)))
+}
+
 func (b *bench) save(name, text string) {
 	if b.saveTo == "" {
 		return

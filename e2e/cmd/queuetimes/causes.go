@@ -51,6 +51,10 @@ var (
 			culprit:    load{promptTokens: 7000, outputTokens: 4, every: 2 * time.Second},
 			bystanders: load{promptTokens: 50, outputTokens: 50, outstanding: 6},
 		},
+		{ // The replies are so short that few run at once, and every step is full of prompts.
+			name: "many-prompts", kind: kindPrefillStall, length: 6 * time.Second,
+			culprit: load{promptTokens: 1400, outputTokens: 1, outstanding: 12}, bystanders: load{promptTokens: 50, outputTokens: 4, every: 400 * time.Millisecond},
+		},
 	}
 )
 
@@ -70,6 +74,7 @@ func (b *bench) stageCauses() {
 		pairs := b.pairs(p, culprit, bystanders)
 		p.Stop()
 		b.keep(c.name, p, pairs)
+		b.keepHistory(c.name, p)
 		b.save(c.name+".txt", rig.Output(b, p.Subcommand("report")))
 		var report struct{ Findings []finding }
 		rig.Must(b, json.Unmarshal([]byte(rig.Output(b, p.Subcommand("report", "--json"))), &report))

@@ -127,7 +127,7 @@ type load struct {
 func (c *client) apply(starting, leaving context.Context, l load) {
 	send := func() {
 		seed := newSeed()
-		output := l.outputTokens/2 + rand.New(rand.NewPCG(seed, 1)).IntN(l.outputTokens+1)
+		output := max(1, l.outputTokens/2+rand.New(rand.NewPCG(seed, 1)).IntN(l.outputTokens+1))
 		c.sendUntil(leaving, request{prompt: words(seed, l.promptTokens), outputTokens: output, stream: true, usage: true})
 	}
 	var all sync.WaitGroup
