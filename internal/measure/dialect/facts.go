@@ -58,6 +58,7 @@ type event struct {
 	code, inputLength       bool
 	meta                    bool
 	index                   int64
+	errorClass              string
 }
 
 func (r *reading) setModel(v value) {

@@ -168,7 +168,7 @@ func TestDialects(t *testing.T) {
 		{"Responses failure", "/v1/responses", sse, events(`{"type":"response.failed","response":{"error":{"code":"server_error"}}}`), "failed=server_error ended"},
 
 		{"vLLM's metrics", chatPath, sse, events(word, `{"choices":[],"metrics":{"queue_time_ms":40,"time_to_first_token_ms":7,"generation_time_ms":90}}`, "[DONE]"), "A queue=40ms prefill=7ms decode=90ms ended"},
-		{"SGLang's flat error", chatPath, plainJSON, `{"object":"error","message":"x","type":"BadRequestError","code":400}`, "failed="},
+		{"SGLang's flat error", chatPath, plainJSON, `{"object":"error","message":"x","type":"BadRequestError","code":400}`, "failed=BadRequestError"},
 		{"SGLang native", "/generate", sse, events(
 			`{"text":"a","output_ids":[1],"meta_info":{"finish_reason":null,"prompt_tokens":8,"completion_tokens":1,"cached_tokens":2,"queue_time":0.25,"forward_entry_time":1798000000.0,"prefill_finished_time":1798000000.5}}`,
 			`{"text":"abc","output_ids":[1,2,3],"meta_info":{"completion_tokens":3}}`,
