@@ -162,7 +162,7 @@ func (p page) fullName(expression string) string {
 }
 
 func (f *Figures) levels() []**float64 {
-	return []**float64{&f.Running, &f.Waiting, &f.GrammarQueue, &f.PrefillQueue, &f.DecodeQueue}
+	return []**float64{&f.Running, &f.Waiting, &f.GrammarQueue, &f.PrefillQueue, &f.DecodeQueue, &f.BatchLimit}
 }
 
 func (f *Figures) totals() []**Total {

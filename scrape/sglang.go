@@ -74,13 +74,16 @@ func readSGLangLoads(ctx context.Context, client *fetch.Client, into *reading) b
 		return true
 	}
 	loads := reply.Field("loads").Array()
-	var running, waiting, usage *float64
+	var running, waiting, limit, usage *float64
 	for _, replica := range loads {
 		if replica.Get("num_running_reqs").Type != gjson.Number || replica.Get("num_waiting_reqs").Type != gjson.Number {
 			return false
 		}
 		running = plus(running, new(replica.Get("num_running_reqs").Num))
 		waiting = plus(waiting, new(replica.Get("num_waiting_reqs").Num))
+		if most := replica.Get("max_running_requests").Num; most > 0 {
+			limit = plus(limit, &most)
+		}
 		if used := replica.Get("token_usage"); used.Type == gjson.Number {
 			usage = higher(usage, ratio(used.Num))
 		}
@@ -88,7 +91,7 @@ func readSGLangLoads(ctx context.Context, client *fetch.Client, into *reading) b
 	if len(loads) == 0 {
 		return reply.Status >= 500
 	}
-	into.figures.Running, into.figures.Waiting = running, waiting
+	into.figures.Running, into.figures.Waiting, into.figures.BatchLimit = running, waiting, limit
 	if usage != nil {
 		into.figures.KVCacheUsage = usage
 	}

@@ -76,6 +76,7 @@ type Model struct {
 // Figures have one meaning for every kind of server.
 type Figures struct {
 	Running, Waiting *float64
+	BatchLimit       *float64 // the most that a batching server will run at once; SGLang states it
 	KVCacheUsage     *float64 // 0 to 1
 	CacheHitRatio    *float64 // 0 to 1: prompt tokens found in the cache, since the server started
 	InputTokens      *Total

@@ -15,10 +15,11 @@ type Sample struct {
 	Retractions      float64 // since the scrape before
 	Down             bool    // the server did not answer, or was still loading
 	Restarted        bool    // since the Sample before
+	BatchLimit       float64
 }
 
 const (
-	sampleColumns = 7
+	sampleColumns = 8
 	millisecond   = int64(1e6)
 )
 
@@ -34,7 +35,8 @@ type sampler struct {
 func (s *sampler) take(instance string, snapshot *scrape.Snapshot) (Sample, bool) {
 	sample := Sample{
 		Instance: instance, Running: Unknown, Waiting: Unknown, KVCacheUsage: Unknown, Retractions: Unknown,
-		Down: snapshot.Loading || snapshot.Up != nil && !*snapshot.Up, Restarted: snapshot.Restarts > s.restarts,
+		BatchLimit: Unknown,
+		Down:       snapshot.Loading || snapshot.Up != nil && !*snapshot.Up, Restarted: snapshot.Restarts > s.restarts,
 	}
 	eventful := sample.Down || sample.Restarted || s.down
 	s.down, s.restarts = sample.Down, snapshot.Restarts
@@ -54,7 +56,7 @@ func (s *sampler) addFigures(sample *Sample, snapshot *scrape.Snapshot) bool {
 	}
 	s.last, sample.Time = at, at
 	sample.Running, sample.Waiting = gauge(figures.Running), gauge(figures.Waiting)
-	sample.KVCacheUsage = gauge(figures.KVCacheUsage)
+	sample.KVCacheUsage, sample.BatchLimit = gauge(figures.KVCacheUsage), gauge(figures.BatchLimit)
 	if now, before := figures.Retractions, s.retractions; now != nil {
 		if before != nil {
 			growth, _ := now.Since(*before)
@@ -87,7 +89,7 @@ func packSamples(samples []Sample) []byte {
 	for _, s := range samples {
 		numbers = append(numbers, (s.Time-previous)/millisecond,
 			thousandths(s.Running), thousandths(s.Waiting), thousandths(s.KVCacheUsage), thousandths(s.Retractions),
-			bit(s.Down), bit(s.Restarted))
+			bit(s.Down), bit(s.Restarted), thousandths(s.BatchLimit))
 		previous = s.Time
 	}
 	return packTable([]string{samples[0].Instance}, sampleColumns, numbers)
@@ -110,7 +112,7 @@ func unpackSamples(packed []byte, visit func(*Sample)) error {
 		sample.Time += n[0] * millisecond
 		sample.Running, sample.Waiting = figure(n[1]), figure(n[2])
 		sample.KVCacheUsage, sample.Retractions = figure(n[3]), figure(n[4])
-		sample.Down, sample.Restarted = n[5] > 0, n[6] > 0
+		sample.Down, sample.Restarted, sample.BatchLimit = n[5] > 0, n[6] > 0, figure(n[7])
 		visit(&sample)
 	}
 	return table.err
