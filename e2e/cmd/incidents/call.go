@@ -3,9 +3,11 @@ package main
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 	"time"
 
@@ -18,11 +20,14 @@ import (
 // call is one request, as its client made and saw it.
 type call struct {
 	key        string // empty for one that goes straight to the server
+	user       string
+	model      string // default: rig.Model
 	route      string // default: the timed one
 	unstreamed bool
 	messages   []message     // default: a new short prompt
 	length     float64       // of the reply, in replyTimes; default 1
 	patience   time.Duration // the client leaves if it has had no output by then; zero is for ever
+	pause      time.Duration // in the middle of its upload
 
 	name         string // sent as the User-Agent, since a client that gives up gets no request id
 	promptTokens int
@@ -43,12 +48,19 @@ type message struct {
 // do makes the request, and notes what came of it.
 func (c *call) do(t rig.T, base, secret string, maxTokens int) {
 	body, err := json.Marshal(map[string]any{
-		"model": rig.Model, "messages": c.messages, "stream": !c.unstreamed,
+		"model": cmp.Or(c.model, rig.Model), "messages": c.messages, "stream": !c.unstreamed,
 		"max_tokens": maxTokens, "options": map[string]int{"num_predict": maxTokens},
 	})
 	rig.Must(t, err)
 	request := rig.NewRequest(t, base+c.route, secret, string(body))
 	request.Header.Set("User-Agent", c.name)
+	if c.user != "" {
+		request.Header.Set(userHeader, c.user)
+	}
+	if c.pause > 0 {
+		half := len(body) / 2
+		request.Body = io.NopCloser(io.MultiReader(bytes.NewReader(body[:half]), pause(c.pause), bytes.NewReader(body[half:])))
+	}
 	deadline, cancel := context.WithTimeout(context.Background(), rig.Patience)
 	defer cancel()
 	ctx, leave := context.WithCancel(deadline)
@@ -61,11 +73,13 @@ func (c *call) do(t rig.T, base, secret string, maxTokens int) {
 		defer timer.Stop()
 		onOutput = func() { timer.Stop() }
 	}
-	whole := read(request.WithContext(ctx), onOutput)
+	status, whole := read(request.WithContext(ctx), onOutput)
 	c.ended = time.Now()
 	switch {
-	case whole:
+	case status == http.StatusOK && whole:
 		c.outcome = proxy.OutcomeOK
+	case status == http.StatusUnauthorized, status == http.StatusTooManyRequests:
+		c.outcome = proxy.OutcomeRejected
 	case deadline.Err() != nil:
 		t.Fatalf("%s got no end in %s", c.name, rig.Patience)
 	case ctx.Err() != nil:
@@ -75,11 +89,19 @@ func (c *call) do(t rig.T, base, secret string, maxTokens int) {
 	}
 }
 
+// pause is an empty reader that takes its time.
+type pause time.Duration
+
+func (p pause) Read([]byte) (int, error) {
+	time.Sleep(time.Duration(p))
+	return 0, io.EOF
+}
+
 // read reports whether a whole reply came, in any of the routes' dialects.
-func read(request *http.Request, onOutput func()) (whole bool) {
+func read(request *http.Request, onOutput func()) (status int, whole bool) {
 	response, err := rig.Client.Do(request)
 	if err != nil {
-		return false
+		return 0, false
 	}
 	defer response.Body.Close()
 	has := func(event []byte, paths ...string) bool {
@@ -98,7 +120,7 @@ func read(request *http.Request, onOutput func()) (whole bool) {
 		}
 		whole = whole || has(event, "choices.0.finish_reason", "stop_reason", "delta.stop_reason", "done_reason")
 	}
-	return whole && lines.Err() == nil && response.StatusCode == http.StatusOK
+	return response.StatusCode, whole && lines.Err() == nil
 }
 
 func (c *call) gaveUp() bool { return c.outcome == proxy.OutcomeCancelled }

@@ -17,6 +17,9 @@ import (
 type report struct {
 	Findings []finding
 	Queue    struct{ Episodes []json.RawMessage }
+
+	Keys, Users, Models []usage
+	Uncovered           []struct{ From, To time.Time }
 }
 
 type finding struct {
@@ -65,7 +68,7 @@ func (s *stage) judgeFindings(name string, r report, causes ...cause) {
 	var measured []string
 	for _, f := range r.Findings {
 		if s.verbose {
-			s.t.Logf("  %s: [%s] %s %s", name, f.Kind, f.Text, f.Advice)
+			s.t.Logf("  %s, %s: [%s] %s %s", s.kind.name, name, f.Kind, f.Text, f.Advice)
 		}
 		claims.expect(slices.ContainsFunc(causes, func(c cause) bool { return c.kind == f.Kind }), "a wrong cause, %s: %s", f.Kind, f.Text)
 		claims.expect(f.Advice != "", "%s has no advice", f.Kind)

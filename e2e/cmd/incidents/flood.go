@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"time"
 )
 
@@ -73,4 +74,24 @@ func waitedMs(calls []*call) (sum float64) {
 		sum += ms(c.waited())
 	}
 	return sum
+}
+
+// briefFlood has replies so short that a backlog of them starves nobody, unless the machine is slow.
+func briefFlood(s *stage) {
+	const leastStarvationMs, doubtMs = 250, 50
+	s.startProxy([]string{"batch", "carol"})
+	stop := s.keepOpen(3, func(int) call { return call{key: "batch", length: 0.03} })
+	for range 10 {
+		s.send(call{key: "carol", length: 0.03})
+	}
+	stop()
+
+	s.judgeRecords()
+	carol := s.callsOf("carol")
+	meanWait := waitedMs(carol) / float64(len(carol))
+	causes := []cause{scrapesMissed, blamesBatch, alsoTrue("queueing")}
+	if meanWait > leastStarvationMs-doubtMs {
+		causes = append(causes, alsoTrue("starvation"))
+	}
+	s.judgeFindings(fmt.Sprintf("findings on waits of %.0f ms", meanWait), s.wholeReport(), causes...)
 }

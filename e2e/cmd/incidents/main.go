@@ -1,6 +1,6 @@
 // Command incidents stages incidents on a real llama-server and a real Ollama, and judges waitscope's
 // Records and findings against what the clients and the server's own log saw. It prints a table, and
-// fails on a miss. docs/incidents.md has the method.
+// fails on a miss. docs/testing.md has the method.
 package main
 
 import (
@@ -8,8 +8,9 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
+	"sync"
 	"text/tabwriter"
-	"time"
 
 	"waitscope/e2e/internal/capacity"
 	"waitscope/e2e/internal/rig"
@@ -19,74 +20,84 @@ import (
 type incident struct {
 	name      string
 	slots     int
+	only      string // the one server that it can happen on
 	llamaArgs []string
 	play      func(*stage)
 }
 
+var sleepsSoon = []string{"--sleep-idle-seconds", "2"}
+
 var incidents = []incident{
 	{name: "flood", slots: 1, play: flood},
+	{name: "brief-flood", slots: 1, play: briefFlood},
 	{name: "burst", slots: 1, play: burst},
 	{name: "eviction", slots: 1, play: eviction},
-	{name: "cold-start", slots: 1, play: coldStart, llamaArgs: []string{"--sleep-idle-seconds", "2"}},
+	{name: "cold-start", slots: 1, play: coldStart, llamaArgs: sleepsSoon},
+	{name: "swap", slots: 1, play: swap, only: "ollama"},
 	{name: "restart", slots: 1, play: restart},
 	{name: "outside", slots: 1, play: outside},
 	{name: "timeout", slots: 1, play: timeoutInFront},
+	{name: "gate", slots: 1, play: gate, llamaArgs: sleepsSoon},
+	{name: "slow-upload", slots: 1, play: slowUpload},
+	{name: "sums", slots: 1, play: sums},
 	{name: "calm", slots: 2, play: calm},
 }
 
 func main() {
+	var names []string
+	for _, incident := range incidents {
+		names = append(names, incident.name)
+	}
 	onServer := flag.String("server", "", "run only on llamacpp or ollama")
-	only := flag.String("incident", "", "run only flood, burst, eviction, cold-start, restart, outside, timeout or calm")
-	verbose := flag.Bool("v", false, "also print the findings, and every fault of a check that missed")
+	only := flag.String("incidents", strings.Join(names, ","), "run only these")
+	verbose := flag.Bool("v", false, "also print the findings, and every fault")
 	var kinds []*serverKind
 	var chosen []incident
 	capacity.ParseFlags(func() bool {
+		wanted := strings.Split(*only, ",")
 		kinds = filter(serverKinds, func(k *serverKind) bool { return *onServer == "" || *onServer == k.name })
-		chosen = filter(incidents, func(i incident) bool { return *only == "" || *only == i.name })
-		return len(kinds) > 0 && len(chosen) > 0
+		chosen = filter(incidents, func(i incident) bool { return slices.Contains(wanted, i.name) })
+		return len(kinds) > 0 && len(chosen) == len(wanted)
 	})
 	rig.Main(func(t rig.T) {
+		rig.Binary(t) // so that no compiler runs beside an incident
 		model := capacity.WriteModel(t, 384, capacity.Layers)
-		table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-		fmt.Fprintln(table, "SERVER\tINCIDENT\tCHECK\tRESULT\tMEASURED")
-		missed := 0
-		for _, kind := range kinds {
-			for _, incident := range chosen {
-				for _, c := range run(t, kind, incident, model, *verbose) {
-					result := "ok"
-					if c.missed {
-						result = "MISS"
-						missed++
+		// Each server computes on one thread, so two cores hold both.
+		results := make([][]result, len(kinds))
+		var servers sync.WaitGroup
+		for i, kind := range kinds {
+			servers.Go(func() {
+				for _, incident := range chosen {
+					if incident.only == "" || incident.only == kind.name {
+						results[i] = append(results[i], run(t, kind, incident, model, *verbose))
 					}
-					fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", kind.name, incident.name, c.name, result, c.measured)
 				}
-			}
+			})
 		}
-		table.Flush()
-		if missed > 0 {
-			t.Errorf("checks that missed: %d", missed)
-		}
+		servers.Wait()
+		printTable(t, slices.Concat(results...))
 	})
 }
 
-func run(t rig.T, kind *serverKind, incident incident, model string, verbose bool) (checks []check) {
-	const faultsShown = 3
-	began := time.Now()
-	rig.Scope(t, func(t rig.T) {
-		s := newStage(t, kind, incident, model)
-		s.verbose = verbose
-		incident.play(s)
-		checks = s.checks
-	})
-	t.Logf("%s on %s took %.0f s", incident.name, kind.name, time.Since(began).Seconds())
-	for _, c := range checks {
-		for i, fault := range c.faults {
-			if c.missed && i < faultsShown || verbose {
-				t.Logf("  %s: %s", c.name, fault)
+func printTable(t rig.T, results []result) {
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "SERVER\tINCIDENT\tCHECK\tRESULT\tMEASURED")
+	checks, missed := 0, 0
+	for _, r := range results {
+		for _, c := range r.checks {
+			verdict := "ok"
+			if c.missed {
+				verdict = "MISS"
+				missed++
 			}
+			checks++
+			fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", r.server, r.incident, c.name, verdict, c.measured)
 		}
 	}
-	return checks
+	table.Flush()
+	if missed > 0 || checks == 0 {
+		t.Errorf("%d of %d checks missed", missed, checks)
+	}
 }
 
 func filter[T any](items []T, keep func(T) bool) []T {

@@ -2,7 +2,10 @@ package main
 
 import (
 	"slices"
+	"sync"
 	"time"
+
+	"waitscope/e2e/internal/rig"
 )
 
 // eviction has one key chat alone, and then take turns with another on the one slot. Prompts only grow.
@@ -52,4 +55,28 @@ func coldStart(s *stage) {
 		kind: "cold_start", advice: s.kind.keepSetting,
 		figures: map[string]bounds{"count": exactly(len(loads)), "cold_starts": exactly(len(filter(s.calls, cold)))},
 	})
+}
+
+// swap asks Ollama for a second model, which it can load only once a long reply of the first has ended.
+func swap(s *stage) {
+	const other = "other"
+	modelfile := rig.WriteFile(s.t, "Modelfile", "FROM "+rig.PartFile(s.t, "models/tiny.gguf")+"\nPARAMETER num_thread 1\n")
+	rig.Output(s.t, rig.Command{
+		Path: s.server.Command.Path, Args: []string{"create", other, "-f", modelfile}, Env: s.server.Command.Env,
+	})
+	s.startProxy([]string{"alice", "bob"})
+	var alice *call
+	var running sync.WaitGroup
+	running.Go(func() { alice = s.send(call{key: "alice", length: 6}) })
+	time.Sleep(replyTime)
+	bob := s.send(call{key: "bob", model: other, length: 0.1})
+	running.Wait()
+
+	s.judgeRecords()
+	var split tally
+	behind, queue := about(ms(alice.ended.Sub(bob.sent)), ms(tolerance)), bob.record.QueueMs
+	split.expect(queue != nil && behind.hold(*queue), "the other model ran for %s ms, and %s", behind, bob)
+	s.require("another model's time is queue, not load", 100, split, "")
+	s.judgeFindings("finding", s.wholeReport(), scrapesMissed,
+		cause{kind: "cold_start", text: []string{other, "queued"}, advice: "OLLAMA_MAX_LOADED_MODELS"})
 }

@@ -117,3 +117,16 @@ func calm(s *stage) {
 	measured := fmt.Sprintf("%d findings, %d queue episodes", len(r.Findings), len(r.Queue.Episodes))
 	s.checks = append(s.checks, check{"no finding", measured, len(faults) > 0, faults})
 }
+
+// slowUpload has a client pause in its upload for longer than the server may stay silent.
+func slowUpload(s *stage) {
+	const replyTimeout = 2 * time.Second
+	s.startProxy([]string{"alice"}, "--reply-timeout", replyTimeout.String())
+	c := s.send(call{key: "alice", length: 0.1, pause: replyTimeout + replyTime})
+
+	s.judgeRecords()
+	var blamed tally
+	upload := c.record.UploadMs
+	blamed.expect(c.outcome == proxy.OutcomeOK && upload != nil && about(ms(c.pause), ms(tolerance)).hold(*upload), "%s", c)
+	s.require("the pause is upload time", 100, blamed, "")
+}

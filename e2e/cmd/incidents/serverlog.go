@@ -113,13 +113,21 @@ func (l *serverLog) note(at moment, line []byte) {
 	}
 }
 
+// work is a start, with its time as well as it is known so far.
+type work struct {
+	began        time.Time
+	cachedTokens int
+}
+
 // startOf finds a prompt by its length, which no two calls share.
-func (l *serverLog) startOf(promptTokens int) (start, bool) {
+func (l *serverLog) startOf(promptTokens int) (work, bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	i := slices.IndexFunc(l.starts, func(s start) bool { return s.promptTokens == promptTokens })
 	if i < 0 {
-		return start{}, false
+		return work{}, false
 	}
-	return l.starts[i], true
+	return work{l.starts[i].time(), l.starts[i].cachedTokens}, true
 }
 
 func (l *serverLog) loadsAfter(after time.Time) []moment {

@@ -48,7 +48,8 @@ var serverKinds = []*serverKind{
 	{
 		name: "ollama",
 		start: func(t rig.T, model string, incident incident) *rig.Server {
-			return rig.StartOllama(t, rig.ServerOptions{File: model, Slots: incident.slots, Env: []string{"OLLAMA_DEBUG=1"}})
+			env := []string{"OLLAMA_DEBUG=1", "OLLAMA_MAX_LOADED_MODELS=1"}
+			return rig.StartOllama(t, rig.ServerOptions{File: model, Slots: incident.slots, Env: env})
 		},
 		unload: func(t rig.T, server *rig.Server) {
 			rig.Post(t, server.URL+"/api/generate", "", fmt.Sprintf(`{"model":%q,"keep_alive":0}`, rig.Model))

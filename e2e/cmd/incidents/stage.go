@@ -32,13 +32,13 @@ type stage struct {
 	proxy   *rig.Proxy
 	secrets map[string]string // by key name
 
-	replyTokens int // that take a replyTime
 	// The chat template's tokens, for one message and for each earlier exchange. A character is one token.
 	perPrompt, perExchange int
 
-	mu      sync.Mutex
-	lengths map[int]bool // of the prompts so far
-	calls   []*call      // through the proxy
+	mu          sync.Mutex
+	replyTokens float64      // that take a replyTime
+	lengths     map[int]bool // of the prompts so far
+	calls       []*call      // through the proxy
 
 	checks []check
 }
@@ -68,15 +68,16 @@ func (s *stage) calibrate() {
 	}
 	s.perPrompt, s.perExchange = lengths[0]-1, lengths[1]-lengths[0]-2
 	s.lengths[lengths[0]], s.lengths[lengths[1]] = true, true
-	s.replyTokens = int(tokens * replyTime / fastest)
+	s.replyTokens = tokens * replyTime.Seconds() / fastest.Seconds()
 }
 
-// startProxy runs the proxy with its default settings and these keys.
+// startProxy runs the proxy with its default settings and these keys. A key's name may be followed by its flags.
 func (s *stage) startProxy(keys []string, args ...string) {
 	env := []string{"WAITSCOPE_DATA_DIR=" + s.t.TempDir()}
 	for _, key := range keys {
-		made := rig.Output(s.t, rig.Command{Path: rig.Binary(s.t), Args: []string{"keys", "new", key}, Env: env})
-		s.secrets[key] = strings.TrimSpace(made)
+		words := strings.Fields(key)
+		made := rig.Output(s.t, rig.Command{Path: rig.Binary(s.t), Args: append([]string{"keys", "new"}, words...), Env: env})
+		s.secrets[words[0]] = strings.TrimSpace(made)
 	}
 	if !s.kind.statesSlots {
 		args = append(args, "--server-slots", strconv.Itoa(s.slots))
@@ -101,18 +102,31 @@ func (s *stage) send(c call) *call {
 	if c.messages == nil {
 		c.messages = []message{{"user", text(8)}}
 	}
-	s.enrol(&c)
+	tokens := s.enrol(&c)
 	base, secret := s.server.URL, s.server.Key
 	if c.key != "" {
 		base, secret = s.proxy.URL, s.secrets[c.key]
 	}
-	c.do(s.t, base, secret, max(1, int(c.length*float64(s.replyTokens))))
+	c.do(s.t, base, secret, tokens)
 	s.log.update(s.t)
+	s.followSpeed(&c, tokens)
 	return &c
 }
 
+// followSpeed keeps a reply near its replyTime on a machine whose speed changes.
+func (s *stage) followSpeed(c *call, tokens int) {
+	start, found := s.log.startOf(c.promptTokens)
+	if !found || c.outcome != proxy.OutcomeOK || c.length < 1 {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	latest := float64(tokens) * replyTime.Seconds() / c.ended.Sub(start.began).Seconds()
+	s.replyTokens = (s.replyTokens + latest) / 2
+}
+
 // enrol pads the prompt to a length of its own, by which the server's log tells it from the others.
-func (s *stage) enrol(c *call) {
+func (s *stage) enrol(c *call) (replyTokens int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	c.messages = slices.Clone(c.messages)
@@ -128,6 +142,7 @@ func (s *stage) enrol(c *call) {
 	if c.key != "" {
 		s.calls = append(s.calls, c)
 	}
+	return max(1, int(c.length*s.replyTokens))
 }
 
 // together makes the calls at once, and returns when all are over.
@@ -176,7 +191,7 @@ func (s *stage) collect() {
 		}
 		c.record = &records[i]
 		if start, found := s.log.startOf(c.promptTokens); found {
-			c.began, c.cachedTokens = start.time(), start.cachedTokens
+			c.began, c.cachedTokens = start.began, start.cachedTokens
 		} else if c.outcome == proxy.OutcomeOK {
 			s.t.Fatalf("the server's log has no prompt of %d tokens, yet %s", c.promptTokens, c)
 		}
