@@ -12,7 +12,7 @@ type remedies struct {
 	batches bool // it runs as many requests as its memory holds, and has no fixed slots
 
 	// What helps:
-	moreSlots, moreKVCache, keepPrompts, cacheOn, shorterSteps, keepModels string
+	moreSlots, moreKVCache, keepPrompts, cacheOn, shorterSteps, longerSteps, keepModels string
 	// What makes it give a figure:
 	queueTime, gauges, cachedTokens string
 }
@@ -25,6 +25,7 @@ var anyServer = remedies{
 	keepPrompts:  "give the server more memory for its prompt cache (llama.cpp's `--cache-ram`), or more slots",
 	cacheOn:      "check that the server's prompt cache is on",
 	shorterSteps: "have the server read long prompts in smaller chunks",
+	longerSteps:  "allow more prompt tokens in a step",
 	keepModels:   "keep models loaded for longer (Ollama's `OLLAMA_KEEP_ALIVE`, llama.cpp's `--sleep-idle-seconds`)",
 	queueTime: "give `waitscope serve` the server's number of slots as `--server-slots N`, " +
 		"or move the wait to the gate with `--max-concurrent N`",
@@ -56,6 +57,7 @@ var serverRemedies = map[scrape.Kind]remedies{
 		keepPrompts:  "give vLLM more KV cache with `--gpu-memory-utilization`, or spill it with `--kv-offloading-size`",
 		cacheOn:      "start vLLM with `--enable-prefix-caching`",
 		shorterSteps: "lower vLLM's `--max-num-batched-tokens`, or set `--long-prefill-token-threshold`",
+		longerSteps:  "raise vLLM's `--max-num-batched-tokens`",
 		queueTime:    "start vLLM with `--enable-per-request-metrics`, and " + askForUsage,
 		gauges:       "start vLLM without `--disable-log-stats`",
 		cachedTokens: "start vLLM with `--enable-prompt-tokens-details`",
@@ -67,6 +69,7 @@ var serverRemedies = map[scrape.Kind]remedies{
 		keepPrompts:  "give SGLang more KV cache with `--mem-fraction-static`, or spill it with `--enable-hierarchical-cache`",
 		cacheOn:      "start SGLang without `--disable-radix-cache`",
 		shorterSteps: "start SGLang with `--enable-mixed-chunk`, and lower its `--chunked-prefill-size`",
+		longerSteps:  "raise SGLang's `--chunked-prefill-size`",
 		queueTime:    "start SGLang with `--enable-metrics`",
 		gauges:       "start SGLang with `--enable-metrics`",
 		cachedTokens: "start SGLang with `--enable-cache-report`",
@@ -96,6 +99,7 @@ func (e *evidence) remedies() remedies {
 	own.keepPrompts = cmp.Or(own.keepPrompts, "give the server more memory for its prompt cache")
 	own.cacheOn = cmp.Or(own.cacheOn, anyServer.cacheOn)
 	own.shorterSteps = cmp.Or(own.shorterSteps, anyServer.shorterSteps)
+	own.longerSteps = cmp.Or(own.longerSteps, anyServer.longerSteps)
 	own.keepModels = cmp.Or(own.keepModels, "keep models loaded for longer")
 	return own
 }

@@ -143,12 +143,20 @@ func batchCases() []findingCase {
 		return busy(kind).gauged(20, 9, []float64{4, 3, 5}, []float64{0.7, 0.95})
 	}
 	untimed := busy(scrape.KindSGLang).every(1, hideQueue).gauged(20, 9, []float64{4}, []float64{-1})
+	neither := busy(scrape.KindVLLM).gauged(20, 9, []float64{8, 4, 3, 4}, []float64{0.4})
+	reserved := busy(scrape.KindSGLang).gauged(20, 9, []float64{4}, []float64{0.4})
+	for _, s := range reserved.scrapes {
+		s.Figures.BatchLimit = new(64.0)
+	}
+	reading := fullBatch(scrape.KindVLLM).every(1, longPromptWith(nil))
 	blip := calm().on(scrape.KindVLLM).gauged(2, 1, []float64{4}, []float64{0.2})
 	return []findingCase{
-		{KindBatchFull, "flood", "`--max-num-seqs`", fullBatch(scrape.KindVLLM), []workload{fullCache(scrape.KindVLLM), blip}},
+		{KindBatchFull, "flood", "`--max-num-seqs`", fullBatch(scrape.KindVLLM), []workload{fullCache(scrape.KindVLLM), blip, neither, reserved, reading}},
 		{KindBatchFull, "flood", "ran 4 requests at once while up to 9 waited", fullBatch(scrape.KindSGLang), []workload{fullBatch(scrape.KindLlamaCpp)}},
 		{KindBatchFull, "flood", "`option.max_rolling_batch_size`", busy(scrape.KindDJL), nil},
 		{KindKVCacheFull, "flood", "`--mem-fraction-static`", fullCache(scrape.KindSGLang), []workload{fullBatch(scrape.KindSGLang), untimed}},
+		{KindKVCacheFull, "flood", "at most 4 of the 64", reserved, []workload{neither}},
+		{KindPrefillBacklog, "flood", "`--max-num-batched-tokens`", reading, []workload{fullBatch(scrape.KindVLLM)}},
 		{KindServerQueue, "flood", "a queue for 19.0 s, of up to 9", untimed, []workload{fullBatch(scrape.KindLlamaCpp), blip}},
 		{
 			KindPrefillStall, "bob", "4 streams stood still for 1.90 s", stalled(1900*time.Millisecond, 9000),

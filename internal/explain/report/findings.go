@@ -22,6 +22,7 @@ const (
 	KindCacheEvictions = "cache_evictions"
 	KindBatchFull      = "batch_full"
 	KindKVCacheFull    = "kv_cache_full"
+	KindPrefillBacklog = "prefill_backlog"
 	KindPrefillStall   = "prefill_stall"
 	KindServerQueue    = "server_queue"
 	KindUnseen         = "unseen_by_scrapes"
@@ -34,7 +35,8 @@ type figures = map[string]float64
 func (b *builder) findings() []Finding {
 	findings := []Finding{}
 	for _, rule := range []func() *Finding{
-		b.serverDown, b.queueing, b.bypass, b.batchFull, b.kvCacheFull, b.starvation, b.serverQueue, b.crowding,
+		b.serverDown, b.queueing, b.bypass, b.batchFull, b.kvCacheFull, b.prefillBacklog,
+		b.starvation, b.serverQueue, b.crowding,
 		b.stillWaiting, b.timeoutInFront, b.gaveUp, b.failures, b.refusals, b.retractions, b.prefillStalls,
 		b.modelLoads, b.cacheEvictions, b.cacheMisses, b.longPrompts, b.slowReaders, b.unseen,
 	} {

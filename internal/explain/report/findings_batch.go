@@ -8,14 +8,54 @@ import (
 	"waitscope/scrape"
 )
 
-// gaugeFinding returns the start of a finding about the queues of one cause, or nil if there were none.
-func (b *builder) gaugeFinding(kind string, cause queueCause, text func(*gaugeQueue) string) *Finding {
+const (
+	// mostlyReading is the share of a queue's time spent on long prompts from which they are its cause.
+	mostlyReading = 0.8
+	// leastReserved is the least cache use at which SGLang's room for replies may have taken the rest.
+	leastReserved = 0.1
+)
+
+// kindOf returns the kind of finding for the queues that the gauges laid to one cause.
+func (b *builder) kindOf(cause queueCause) string {
 	gauge, queued := &b.gauges.queued[cause], &b.evidence.pressure.queued[cause]
-	if gauge.scrapes == 0 {
+	reading := share(ms(queued.prompts.busy()), ms(gauge.length)) >= mostlyReading
+	switch {
+	case !b.batches():
+		return KindServerQueue
+	case cause == causeKVCache:
+		return KindKVCacheFull
+	case cause == causeBatch && (gauge.meetsLimit() || !reading):
+		return KindBatchFull
+	case reading: // which can hold the running count as steady as a limit does
+		return KindPrefillBacklog
+	case cause == causeNeither && gauge.batchLimit > 0 && gauge.peakCache >= leastReserved:
+		return KindKVCacheFull
+	}
+	return KindServerQueue
+}
+
+// longestOfKind returns the cause whose queues that kind of finding describes, if there is one.
+func (b *builder) longestOfKind(kind string) (longest queueCause, found bool) {
+	for cause := range queueCauses {
+		if b.gauges.matters(cause) && b.kindOf(cause) == kind &&
+			(!found || b.gauges.queued[cause].length > b.gauges.queued[longest].length) {
+			longest, found = cause, true
+		}
+	}
+	return longest, found
+}
+
+// gaugeFinding returns a finding about the queues of one kind, or nil if there were none. describe gives its
+// first sentence and its advice.
+func (b *builder) gaugeFinding(kind string, describe func(*gaugeQueue, queueCause) (text, advice string)) *Finding {
+	cause, found := b.longestOfKind(kind)
+	if !found {
 		return nil
 	}
+	gauge, queued := &b.gauges.queued[cause], &b.evidence.pressure.queued[cause]
+	text, advice := describe(gauge, cause)
 	f := &Finding{
-		Kind: kind, Range: gauge.longest.Range(), RequestID: queued.longest.id, Text: text(gauge),
+		Kind: kind, Range: gauge.longest.Range(), RequestID: queued.longest.id, Text: text, Advice: advice,
 		Figures: figures{"queued_ms": ms(gauge.length), "peak_waiting": gauge.peakWaiting},
 	}
 	if gauge.peakRunning >= 0 {
@@ -29,11 +69,14 @@ func (b *builder) gaugeFinding(kind string, cause queueCause, text func(*gaugeQu
 		f.Text += fmt.Sprintf(" Meanwhile %s queued for %s.%s",
 			human.Count(queued.waits.count, "request"), queued.waits.length(), b.leftOut())
 	}
-	what := "the time being served then"
-	if cause == causeKVCache {
-		what = "the cache"
+	switch kind {
+	case KindKVCacheFull:
+		queued.cache.blame(f, "the cache")
+	case KindPrefillBacklog:
+		queued.prompts.blame(f, "the work on long prompts")
+	default:
+		queued.places.blame(f, "the time being served then")
 	}
-	queued.blame(f, what)
 	return f
 }
 
@@ -43,30 +86,24 @@ func (b *builder) batches() bool {
 }
 
 func (b *builder) batchFull() *Finding {
-	if !b.batches() {
-		return nil
+	advice := sentence(b.evidence.remedies().moreSlots) + " Each reply then gets a little slower."
+	if scrape.Kind(b.evidence.serverKind) == scrape.KindDJL && b.evidence.gated == 0 {
+		return b.workersBusy(advice)
 	}
-	f := b.gaugeFinding(KindBatchFull, causeBatch, func(g *gaugeQueue) string {
+	return b.gaugeFinding(KindBatchFull, func(g *gaugeQueue, _ queueCause) (string, string) {
 		return fmt.Sprintf("The server's batch was full for %s: it ran %g requests at once while up to %g waited, "+
 			"although its KV cache was at most %s full.",
-			human.Duration(ms(g.length)), g.peakRunning, g.peakWaiting, human.Percent(g.peakCache))
+			human.Duration(ms(g.length)), g.peakRunning, g.peakWaiting, human.Percent(g.peakCache)), advice
 	})
-	if scrape.Kind(b.evidence.serverKind) == scrape.KindDJL && b.evidence.gated == 0 {
-		f = b.workersBusy()
-	}
-	if f != nil {
-		f.Advice = sentence(b.evidence.remedies().moreSlots) + " Each reply then gets a little slower."
-	}
-	return f
 }
 
 // workersBusy is for DJL Serving, which has no gauges: its queue holds only what its workers' batches have no room for.
-func (b *builder) workersBusy() *Finding {
+func (b *builder) workersBusy(advice string) *Finding {
 	if b.queuedShare() <= 0.5 || b.unexplainedShare() > 0.5 {
 		return nil
 	}
 	f, sums := b.queueFinding(KindBatchFull, "")
-	f.Text = fmt.Sprintf("The server's batch was full: %s.%s", sums, b.leftOut())
+	f.Text, f.Advice = fmt.Sprintf("The server's batch was full: %s.%s", sums, b.leftOut()), advice
 	var held holdings
 	for key, queueing := range b.queues.keys {
 		held.add(key, queueing.caused)
@@ -76,18 +113,36 @@ func (b *builder) workersBusy() *Finding {
 }
 
 func (b *builder) kvCacheFull() *Finding {
-	if !b.batches() {
-		return nil
-	}
-	f := b.gaugeFinding(KindKVCacheFull, causeKVCache, func(g *gaugeQueue) string {
+	return b.gaugeFinding(KindKVCacheFull, func(g *gaugeQueue, cause queueCause) (string, string) {
+		more := sentence(b.evidence.remedies().moreKVCache)
+		if cause == causeNeither {
+			return fmt.Sprintf("The server kept its KV cache for the running requests' replies for %s, it seems: up to %g "+
+					"waited, although it ran at most %g of the %g that its batch holds and the cache was at most %s in use.",
+					human.Duration(ms(g.length)), g.peakWaiting, g.peakRunning, g.batchLimit, human.Percent(g.peakCache)),
+				"SGLang keeps room by each request's `max_tokens`: have clients ask for no more than they need, or lower " +
+					"`--schedule-conservativeness`. " + more
+		}
 		return fmt.Sprintf("The server's KV cache had no room for more requests for %s: it was up to %s full "+
-			"with at most %g running, while up to %g waited.",
-			human.Duration(ms(g.length)), human.Percent(g.peakCache), g.peakRunning, g.peakWaiting)
+				"with at most %g running, while up to %g waited.",
+				human.Duration(ms(g.length)), human.Percent(g.peakCache), g.peakRunning, g.peakWaiting),
+			more + " Shorter prompts help too; a larger batch does not."
 	})
-	if f != nil {
-		f.Advice = sentence(b.evidence.remedies().moreKVCache) + " Shorter prompts help too; a larger batch does not."
-	}
-	return f
+}
+
+func (b *builder) prefillBacklog() *Finding {
+	return b.gaugeFinding(KindPrefillBacklog, func(g *gaugeQueue, _ queueCause) (string, string) {
+		server := b.evidence.remedies()
+		return fmt.Sprintf("Prompts came faster than the server could read them for %s: it spent most of that time "+
+				"on long ones, while up to %g requests waited.", human.Duration(ms(g.length)), g.peakWaiting),
+			"Send shorter prompts, or ones that start alike so that they are cached, or add a server. " +
+				sentence(server.longerSteps+" to read a little faster, with longer pauses in other replies") +
+				" A larger batch or cache does not help."
+	})
+}
+
+// namesShortage reports whether a finding says what a batching server was short of.
+func (b *builder) namesShortage() bool {
+	return cmp.Or(b.batchFull(), b.kvCacheFull(), b.prefillBacklog()) != nil
 }
 
 // serverQueue is a queue that only the server's gauge shows.
@@ -95,25 +150,15 @@ func (b *builder) serverQueue() *Finding {
 	if b.queues.scrapesExplained > b.gauges.scrapesQueued/2 {
 		return nil
 	}
-	for cause := range queueCauses {
-		if cause != causeUntold && b.batches() {
-			continue // it has a finding of its own
-		}
-		f := b.gaugeFinding(KindServerQueue, cause, func(g *gaugeQueue) string {
-			return fmt.Sprintf("The server's own gauge showed a queue for %s, of up to %g requests, "+
-				"which the requests' own times do not account for.", human.Duration(ms(g.length)), g.peakWaiting)
-		})
-		if f == nil {
-			continue
-		}
+	return b.gaugeFinding(KindServerQueue, func(g *gaugeQueue, _ queueCause) (string, string) {
 		server := b.evidence.remedies()
-		f.Advice = "Look for clients that reach the server directly. If there are none, " + server.moreSlots + "."
+		advice := "Look for clients that reach the server directly. If there are none, " + server.moreSlots + "."
 		if b.untimed() > 0 {
-			f.Advice = fmt.Sprintf("To see who waited, %s. To shorten the queue, %s.", server.queueTime, server.moreSlots)
+			advice = fmt.Sprintf("To see who waited, %s. To shorten the queue, %s.", server.queueTime, server.moreSlots)
 		}
-		return f
-	}
-	return nil
+		return fmt.Sprintf("The server's own gauge showed a queue for %s, of up to %g requests, "+
+			"which the requests' own times do not account for.", human.Duration(ms(g.length)), g.peakWaiting), advice
+	})
 }
 
 func (b *builder) retractions() *Finding {
@@ -136,10 +181,11 @@ func (b *builder) retractions() *Finding {
 		f.Text += fmt.Sprintf(" Scrapes saw the cache up to %s full.", human.Percent(g.peakCache))
 	}
 	if p.paused.count > 0 {
-		_, whose := p.paused.mostlyFrom()
-		f.Figures["paused_streams"], f.Figures["longest_pause_ms"] = float64(p.paused.count), ms(p.paused.worst.amount)
-		f.Text += fmt.Sprintf(" Meanwhile %s (%s) stood still in mid-reply, for up to %s.",
-			human.Count(p.paused.count, "stream"), whose, human.Duration(ms(p.paused.worst.amount)))
+		// Streams also pause for other reasons, and each preemption stops only one.
+		f.Figures["paused_streams"] = float64(min(int64(p.paused.count), count))
+		f.Figures["longest_pause_ms"] = ms(p.paused.worst.amount)
+		f.Text += fmt.Sprintf(" The longest pause in a stream that was open then lasted %s, in a reply to %s.",
+			human.Duration(ms(p.paused.worst.amount)), keyName(p.paused.worst.key))
 	}
 	p.retracting.blame(f, "the cache")
 	if scrape.Kind(b.evidence.serverKind) == scrape.KindSGLang {

@@ -64,7 +64,7 @@ func (b *builder) queueing() *Finding {
 	if blame := share(top.caused, q.waitedMs); blame >= 0.6 && b.keysInUse() > 1 {
 		return b.behindOneKey(key, blame, share(top.waited, q.waitedMs))
 	}
-	if b.batchFull() != nil || b.kvCacheFull() != nil {
+	if b.namesShortage() {
 		return nil // they say what the slots were short of
 	}
 	f, sums := b.queueFinding(KindQueueing, key)
@@ -161,7 +161,7 @@ func (b *builder) crowding() *Finding {
 	if b.untimed() <= b.Queue.Known || len(bands) < 2 || b.phaseMs(proxy.PhaseGate) > b.waitingMs()/2 {
 		return nil
 	}
-	if cmp.Or(b.batchFull(), b.kvCacheFull(), b.prefillStalls()) != nil {
+	if b.namesShortage() || b.prefillStalls() != nil {
 		return nil // they say why
 	}
 	// A flood leaves few requests at low load, so the quiet band may be small.

@@ -41,80 +41,15 @@ func (in intervals) overlap(other history.Interval) (sum time.Duration) {
 	return sum
 }
 
-// queueCause is why requests waited in a server, as far as its gauges tell.
-type queueCause int
-
-const (
-	causeUntold queueCause = iota
-	causeBatch
-	causeKVCache
-	queueCauses
-)
-
-// gaugeQueue is a run of scrapes that showed a queue, or several runs together.
-type gaugeQueue struct {
-	longest     history.Interval
-	length      time.Duration
-	scrapes     int
-	peakWaiting float64
-	peakRunning float64
-	atPeak      int // scrapes that showed peakRunning
-	peakCache   float64
-	retracted   bool
-}
-
-func (g *gaugeQueue) add(s *history.Sample) {
-	if g.scrapes == 0 {
-		*g = gaugeQueue{longest: history.Interval{Start: s.Time}, peakRunning: history.Unknown, peakCache: history.Unknown}
-	}
-	g.scrapes++
-	g.longest.End = s.Time + 1
-	g.peakWaiting, g.peakCache = max(g.peakWaiting, s.Waiting), max(g.peakCache, s.KVCacheUsage)
-	g.retracted = g.retracted || s.Retractions > 0
-	if s.Running > g.peakRunning {
-		g.peakRunning, g.atPeak = s.Running, 0
-	}
-	if s.Running == g.peakRunning {
-		g.atPeak++
-	}
-}
-
-func (g *gaugeQueue) merge(run *gaugeQueue) {
-	if g.scrapes == 0 {
-		g.peakRunning, g.peakCache = history.Unknown, history.Unknown
-	}
-	if run.longest.Length() > g.longest.Length() {
-		g.longest = run.longest
-	}
-	g.length += run.longest.Length()
-	g.scrapes += run.scrapes
-	g.peakWaiting, g.peakRunning = max(g.peakWaiting, run.peakWaiting), max(g.peakRunning, run.peakRunning)
-	g.peakCache = max(g.peakCache, run.peakCache)
-}
-
-// cause tells a full batch from a full KV cache. A full batch holds the count of running requests at
-// one number. A cache stops admissions before it reads full, since the next prompt must fit whole and
-// SGLang also keeps room for the replies.
-func (g *gaugeQueue) cause() queueCause {
-	steady := share(g.atPeak, g.scrapes)
-	switch {
-	case g.peakCache < 0 || g.peakRunning <= 0:
-		return causeUntold
-	case g.retracted, g.peakCache >= 0.85, g.peakCache >= 0.6 && steady < 0.8:
-		return causeKVCache
-	case steady >= 0.5:
-		return causeBatch
-	}
-	return causeUntold
-}
-
 // conditions are the times at which one instance's scrapes showed its server in some state.
 type conditions struct {
 	down, retracting intervals
 	queued           [queueCauses]intervals
 
-	previous history.Sample
-	run      gaugeQueue
+	previous    history.Sample
+	run         queueRun
+	mostRunning float64 // since the server last started
+	promptsTo   int64   // the end of the latest long prompt's prefill, as the requests are read
 }
 
 // gauges is what the scrapes in a range showed. It is read before the requests, so that each of
@@ -164,23 +99,18 @@ func (g *gauges) add(s *history.Sample) {
 	if s.Waiting != history.Unknown {
 		g.scrapes++
 	}
-	if s.Waiting <= 0 || s.Time-c.previous.Time > maxScrapeGap {
+	if s.Waiting <= 0 || s.Restarted || s.Time-c.previous.Time > maxScrapeGap {
 		g.endRun(c)
 	}
+	if s.Restarted { // it may have other settings now
+		c.mostRunning = 0
+	}
+	c.mostRunning = max(c.mostRunning, s.Running)
 	if s.Waiting > 0 {
 		g.scrapesQueued++
-		c.run.add(s)
+		g.extendRun(c, s)
 	}
 	c.previous = *s
-}
-
-func (g *gauges) endRun(c *conditions) {
-	if c.run.scrapes >= minQueuedScrapes && c.run.longest.Length() >= minQueuedTime {
-		cause := c.run.cause()
-		c.queued[cause].extend(c.run.longest)
-		g.queued[cause].merge(&c.run)
-	}
-	c.run.scrapes = 0
 }
 
 func (g *gauges) finish() {

@@ -8,8 +8,12 @@ import (
 	"waitscope/internal/store/history"
 )
 
-// minPause is the least gap between two tokens that a reader notices.
-const minPause = 250 * time.Millisecond
+const (
+	// minPause is the least gap between two tokens that a reader notices.
+	minPause = 250 * time.Millisecond
+	// heavyPrompt is about the number of tokens from which reading them is most of a step's cost.
+	heavyPrompt = 512
+)
 
 // pressure is who held a batching server, and who suffered, while its gauges showed it short of something.
 type pressure struct {
@@ -22,9 +26,36 @@ type pressure struct {
 }
 
 type queuedRequests struct {
-	holdings
-	waits   waits
-	longest example
+	places, cache holdings
+	prompts       promptWork
+	waits         waits
+	longest       example
+}
+
+// promptWork is the long prompts that a server read while it had a queue.
+type promptWork struct {
+	holdings                  // their uncached tokens
+	timedTokens float64       // of those with a prefill time
+	reading     time.Duration // in which it read at least one of those
+}
+
+// busy estimates the time spent on all the prompts from those that were timed.
+func (w *promptWork) busy() time.Duration {
+	if w.timedTokens == 0 || w.timedTokens < w.total/4 {
+		return 0
+	}
+	return time.Duration(float64(w.reading) * w.total / w.timedTokens)
+}
+
+// add counts only the part of the prefill that comes after countedTo, so that prompts read together count once.
+func (w *promptWork) add(d *history.Digest, queued intervals, countedTo int64) {
+	read, exact := reading(d)
+	tokens := float64(uncachedTokens(d)) * share(ms(queued.overlap(read)), ms(read.Length()))
+	w.holdings.add(d.Key, tokens)
+	if exact {
+		w.timedTokens += tokens
+		w.reading += queued.overlap(history.Interval{Start: min(max(read.Start, countedTo), read.End), End: read.End})
+	}
 }
 
 // holdings is how much of the server each key held.
@@ -72,6 +103,8 @@ func promptTokens(d *history.Digest) int64 {
 	return max(0, d.ChargedTokens-max(0, d.OutputTokens))
 }
 
+func uncachedTokens(d *history.Digest) int64 { return promptTokens(d) - max(0, d.CachedTokens) }
+
 // decoding is the time from a stream's first token to its end.
 func decoding(d *history.Digest) history.Interval {
 	return history.Interval{Start: d.Arrival + int64(d.TTFT), End: d.End()}
@@ -86,15 +119,17 @@ func (p *pressure) add(d *history.Digest, server *conditions, inRange bool) {
 	inSlot := d.InSlot()
 	// A request's cache grows from its prompt to its whole reply.
 	tokens := float64(1 + promptTokens(d) + max(0, d.OutputTokens)/2)
+	long := uncachedTokens(d) >= heavyPrompt && !d.Is(history.NotServed)
 	for cause, times := range server.queued {
 		if len(times) == 0 {
 			continue
 		}
 		queued, held := &p.queued[cause], ms(times.overlap(inSlot))
-		if queueCause(cause) == causeKVCache {
-			held *= tokens
+		queued.places.add(d.Key, held)
+		queued.cache.add(d.Key, held*tokens)
+		if long {
+			queued.prompts.add(d, times, server.promptsTo)
 		}
-		queued.add(d.Key, held)
 		if waiting := d.InQueue(); inRange && times.overlap(waiting) > 0 {
 			queued.waits.add(requestWait{
 				ms: float32(ms(waiting.Length())), estimated: d.Is(history.QueueEstimated),
@@ -102,6 +137,9 @@ func (p *pressure) add(d *history.Digest, server *conditions, inRange bool) {
 			})
 			queued.longest.offer(d, waiting.Length())
 		}
+	}
+	if read, exact := reading(d); long && exact {
+		server.promptsTo = max(server.promptsTo, read.End)
 	}
 	p.retracting.add(d.Key, tokens*ms(server.retracting.overlap(inSlot)))
 	if !inRange {

@@ -38,7 +38,7 @@ func reading(d *history.Digest) (_ history.Interval, exact bool) {
 }
 
 func (s *stalls) add(d *history.Digest, conditions *conditions, inRange bool) {
-	paused, uncached := inRange && hasPause(d), promptTokens(d)-max(0, d.CachedTokens)
+	paused, uncached := inRange && hasPause(d), uncachedTokens(d)
 	if !paused && (uncached < longPrompt || s.instances == nil) {
 		return
 	}
