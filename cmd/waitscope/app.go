@@ -45,7 +45,11 @@ func (a *app) chooseDataDir() (string, error) {
 
 // completeConfig fills what the command's flags left unset from variables and the file, and checks it.
 func (a *app) completeConfig(settings *config.Config) error {
-	return settings.Resolve(a.line.Config, a.flagGiven)
+	err := settings.Resolve(a.line.Config, a.flagGiven)
+	for _, warning := range settings.Warnings() {
+		fmt.Fprintf(a.stderr, "waitscope: warning: %s\n", human.Plain(warning))
+	}
+	return err
 }
 
 func (a *app) flagGiven(name string) bool {

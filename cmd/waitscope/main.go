@@ -77,6 +77,9 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		fmt.Fprintf(stderr, "waitscope: %s\nSee waitscope --help.\n", human.Plain(err.Error()))
 		return exitUsage
 	}
+	for _, warning := range repeatedFlags(parsed) {
+		fmt.Fprintf(stderr, "waitscope: warning: %s\n", warning)
+	}
 	parsed.BindTo(ctx, (*context.Context)(nil))
 	err = parsed.Run(&app{stdout: stdout, stderr: stderr, line: &line, parsed: parsed})
 	if err == nil {

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -22,15 +23,14 @@ const (
 )
 
 // zeroMeansNone lists the numbers and durations that may be 0.
-var zeroMeansNone = []string{"server_slots", "reply_timeout", "shutdown_timeout"}
+var zeroMeansNone = []string{"server_slots", "reply_timeout", "shutdown_timeout", "limit", "slots"}
 
 // check gives values their usual spelling, and returns the first setting that is wrong.
 func (c *Config) check() (name string, err error) {
 	checks := map[string]func() error{
-		"upstream": c.checkUpstream,
-		"server": func() error {
-			return oneOf(&c.Server, "auto", "llamacpp", "sglang", "djl", "vllm", "tgi", "ollama", "generic")
-		},
+		"upstream":        c.checkUpstream,
+		"upstreams":       c.checkUpstreams,
+		"server":          func() error { return checkServerKind(&c.Server) },
 		"listen":          func() error { return checkListen(&c.Listen) },
 		"admin_listen":    c.checkAdminListen,
 		"otlp_listen":     c.checkOTLPListen,
@@ -39,8 +39,8 @@ func (c *Config) check() (name string, err error) {
 		"cors_origins":    func() (err error) { c.CORSOrigins, err = access.ParseOrigins(c.CORSOrigins); return err },
 		"user_header":     c.checkUserHeader,
 		"max_concurrent":  func() error { _, _, err := c.Gate(); return err },
-		"metrics_url":     func() error { return checkURLs(c.MetricsURL) },
-		"scrape_targets":  func() error { return checkURLs(c.ScrapeTargets...) },
+		"metrics_url":     c.checkMetricsURL,
+		"scrape_targets":  c.checkScrapeTargets,
 		"scrape_interval": c.checkScrapeInterval,
 	}
 	for _, s := range settingsOf(c) {
@@ -91,6 +91,10 @@ func (c *Config) Gate() (on bool, limit int, err error) {
 	}
 }
 
+func checkServerKind(kind *string) error {
+	return oneOf(kind, "auto", "llamacpp", "sglang", "djl", "vllm", "tgi", "ollama", "generic")
+}
+
 func oneOf(value *string, allowed ...string) error {
 	// So that llama.cpp is llamacpp.
 	spelt := strings.NewReplacer(".", "", "-", "", "_", "", " ", "").Replace(strings.ToLower(*value))
@@ -114,6 +118,17 @@ func (c *Config) checkUpstream() error {
 		return err
 	}
 	c.Upstream = server.String()
+	if len(c.Upstreams) > 0 {
+		return nil
+	}
+	return c.checkNotOurself(c.Upstream)
+}
+
+func (c *Config) checkNotOurself(address string) error {
+	server, err := ServerURL(address)
+	if err != nil {
+		return err
+	}
 	host, port, _ := net.SplitHostPort(c.Listen)
 	local := func(host string) bool {
 		return slices.Contains([]string{"", "0.0.0.0", "::", "localhost", "127.0.0.1"}, host)
@@ -167,6 +182,14 @@ func (c *Config) checkScrapeInterval() error {
 		return fmt.Errorf("%v is below the least, %v", c.ScrapeInterval, minScrapeInterval)
 	}
 	return nil
+}
+
+func (c *Config) checkMetricsURL() error {
+	return cmp.Or(checkURLs(c.MetricsURL), c.onlyForOneServer(c.MetricsURL != "", "metrics_url"))
+}
+
+func (c *Config) checkScrapeTargets() error {
+	return cmp.Or(checkURLs(c.ScrapeTargets...), c.onlyForOneServer(len(c.ScrapeTargets) > 0, "scrape_targets"))
 }
 
 func checkURLs(texts ...string) error {

@@ -10,10 +10,11 @@ import (
 // Config is every setting of `serve`. A setting has one name: the flag --some-name is the variable
 // WAITSCOPE_SOME_NAME and the file's some_name. Fields that kong skips are set in the file only.
 type Config struct {
-	Upstream    string `group:"Server" default:"http://127.0.0.1:8080" placeholder:"URL" help:"The model server (${default}). Its key comes from WAITSCOPE_UPSTREAM_KEY or LOCAL_MODEL_API_KEY."`
-	UpstreamCA  string `group:"Server" name:"upstream-ca" placeholder:"FILE" help:"PEM certificates to trust for an https server."`
-	Server      string `group:"Server" default:"auto" placeholder:"KIND" help:"auto, llamacpp, sglang, djl, vllm, tgi, ollama or generic (${default})."`
-	ServerSlots int    `group:"Server" placeholder:"N" help:"How many requests the server runs at once, where it does not say."`
+	Upstream    string    `group:"Server" default:"http://127.0.0.1:8080" placeholder:"URL" help:"The model server (${default}). Its key comes from WAITSCOPE_UPSTREAM_KEY or LOCAL_MODEL_API_KEY."`
+	Upstreams   Upstreams `group:"Server" placeholder:"NAME=URL,..." help:"Several servers in place of --upstream. Each one's key comes from WAITSCOPE_UPSTREAM_KEY_NAME, or else as for --upstream."`
+	UpstreamCA  string    `group:"Server" name:"upstream-ca" placeholder:"FILE" help:"PEM certificates to trust for an https server."`
+	Server      string    `group:"Server" default:"auto" placeholder:"KIND" help:"auto, llamacpp, sglang, djl, vllm, tgi, ollama or generic (${default})."`
+	ServerSlots int       `group:"Server" placeholder:"N" help:"How many requests the server runs at once, where it does not say."`
 
 	Listen      string   `group:"Clients" default:"127.0.0.1:8090" placeholder:"ADDR" help:"Where clients connect (${default})."`
 	AdminListen string   `group:"Clients" default:"127.0.0.1:8091" placeholder:"ADDR" help:"Dashboard, /metrics and /api (${default}). Off loopback it needs a key."`
@@ -61,7 +62,12 @@ type Config struct {
 	DataDir string       `kong:"-" placeholder:"DIR"` // its flag belongs to every command
 	Keys    []keys.Entry `kong:"-"`                   // for machines where the data folder is read-only
 	Routes  []Route      `kong:"-"`
+
+	warnings []string
 }
+
+// Warnings names the settings that Resolve left unused.
+func (c *Config) Warnings() []string { return c.warnings }
 
 // Route is a row added to the table of who may reach what.
 type Route struct{ Method, Path, Role string }

@@ -68,7 +68,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 func TestAMistakeNamesTheLineTheKeyAndWhatIsAllowed(t *testing.T) {
 	hash := keys.Hash("a")
 	for text, want := range map[string]string{
-		"lisen: :1":                    `line 2: "lisen" is not a setting; the names are upstream, upstream_ca,`,
+		"lisen: :1":                    `line 2: "lisen" is not a setting; the names are upstream, upstreams, upstream_ca,`,
 		"upstream_key: s3cret":         `line 2: "upstream_key" is not a setting. Keys never stand in this file`,
 		"instance: b":                  "line 2: instance is already set on line 1",
 		"server: triton":               `line 2: server: "triton" is not one of auto, llamacpp,`,

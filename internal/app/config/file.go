@@ -79,12 +79,15 @@ func (f yamlFile) readMapping(node *yaml.Node, target any) (map[string]string, e
 	if node.Kind != yaml.MappingNode {
 		return nil, fmt.Errorf("%s: expected lines like `name: value`, with a space after the colon; the names are %s", f.at(node), namesOf(settings))
 	}
+	_, isServer := target.(*Upstream)
 	origins, lines := map[string]string{}, map[string]int{}
 	for pair := range slices.Chunk(node.Content, 2) {
 		key, value := pair[0], dealias(pair[1])
 		name := fileName(key.Value)
 		i := slices.IndexFunc(settings, func(s setting) bool { return s.name == name })
 		switch {
+		case i < 0 && strings.HasSuffix(name, "key") && isServer:
+			return nil, fmt.Errorf("%s: keys never stand in this file; name a variable with key_env, or a file with key_file", f.at(key))
 		case i < 0 && strings.HasSuffix(name, "key"):
 			return nil, fmt.Errorf("%s: %q is not a setting. Keys never stand in this file: use WAITSCOPE_UPSTREAM_KEY or WAITSCOPE_API_KEY, or a hash under keys. The names are %s", f.at(key), key.Value, namesOf(settings))
 		case i < 0:
@@ -96,7 +99,11 @@ func (f yamlFile) readMapping(node *yaml.Node, target any) (map[string]string, e
 			continue
 		}
 		origins[name] = f.at(key) + ": " + name
-		if settings[i].isTable() {
+		if servers, ok := settings[i].value.Addr().Interface().(*Upstreams); ok {
+			if err := f.readUpstreams(value, servers); err != nil {
+				return nil, err
+			}
+		} else if settings[i].isTable() {
 			if err := f.readTable(value, settings[i]); err != nil {
 				return nil, err
 			}

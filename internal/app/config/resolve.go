@@ -19,30 +19,44 @@ func Default() Config {
 	return c
 }
 
+// rank says where a value came from. The higher wins.
+type rank int
+
+const (
+	fromDefault rank = iota
+	fromFile
+	fromVariable
+	fromFlag
+)
+
 // Resolve completes c, which holds the defaults and the flags. A setting whose flag was not given
 // takes its variable, or else its value in the file, if one is named. Then all are checked, and an
 // error says where the value came from.
 func (c *Config) Resolve(file string, flagGiven func(flag string) bool) error {
-	fromFile, origins, err := readFile(file)
+	inFile, origins, err := readFile(file)
 	if err != nil {
 		return err
 	}
-	filed := settingsOf(&fromFile)
+	filed, ranks := settingsOf(&inFile), map[string]rank{}
 	for i, s := range settingsOf(c) {
 		text := strings.TrimSpace(os.Getenv(s.variable()))
 		switch {
 		case flagGiven(s.flag()):
-			origins[s.name] = "--" + s.flag()
+			origins[s.name], ranks[s.name] = "--"+s.flag(), fromFlag
 		case text != "" && !s.isTable():
-			origins[s.name] = s.variable()
+			origins[s.name], ranks[s.name] = s.variable(), fromVariable
 			if err := s.set(text); err != nil {
 				return fmt.Errorf("%s: %w", s.variable(), err)
 			}
 		case origins[s.name] != "":
+			ranks[s.name] = fromFile
 			s.value.Set(filed[i].value)
 		default:
 			origins[s.name] = "--" + s.flag()
 		}
+	}
+	if err := c.chooseUpstreams(origins, ranks); err != nil {
+		return err
 	}
 	if name, err := c.check(); err != nil {
 		return fmt.Errorf("%s: %w", origins[name], err)

@@ -9,9 +9,11 @@ import (
 	"waitscope/internal/admit/keys"
 )
 
+const upstreamKeyVariable = "WAITSCOPE_UPSTREAM_KEY"
+
 // UpstreamKey returns the server's key from the environment.
 func UpstreamKey() string {
-	return cmp.Or(Secret("WAITSCOPE_UPSTREAM_KEY"), Secret("LOCAL_MODEL_API_KEY"))
+	return cmp.Or(Secret(upstreamKeyVariable), Secret("LOCAL_MODEL_API_KEY"))
 }
 
 // Secret returns a key from the environment, without the line end that secret files often add.

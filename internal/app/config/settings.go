@@ -25,6 +25,9 @@ var wordStart = regexp.MustCompile(`([a-z])([A-Z])`)
 func settingsOf(target any) []setting {
 	var settings []setting
 	for field, value := range reflect.ValueOf(target).Elem().Fields() {
+		if !field.IsExported() {
+			continue
+		}
 		name := cmp.Or(field.Tag.Get("name"), wordStart.ReplaceAllString(field.Name, "${1}_$2"))
 		settings = append(settings, setting{fileName(name), value, field.Tag})
 	}
@@ -42,7 +45,8 @@ func (s setting) variable() string { return "WAITSCOPE_" + strings.ToUpper(s.nam
 
 // isTable reports whether the setting is a list of structs, which only the file can give.
 func (s setting) isTable() bool {
-	return s.value.Kind() == reflect.Slice && s.value.Type().Elem().Kind() == reflect.Struct
+	_, hasText := s.value.Interface().(Upstreams)
+	return !hasText && s.value.Kind() == reflect.Slice && s.value.Type().Elem().Kind() == reflect.Struct
 }
 
 // set reads the setting from text. A list is separated by commas.
@@ -53,6 +57,9 @@ func (s setting) set(text string) (err error) {
 		*target = text
 	case *[]string:
 		*target = strings.FieldsFunc(text, func(r rune) bool { return r == ',' })
+	case *Upstreams:
+		*target = nil
+		err = target.UnmarshalText([]byte(text))
 	case *bool:
 		*target, err = parseBool(text)
 	case *time.Duration:

@@ -1,0 +1,52 @@
+package config
+
+import (
+	"fmt"
+	"slices"
+
+	"go.yaml.in/yaml/v4"
+)
+
+// readUpstreams takes the flag's text, a list of servers, or a mapping from names to servers.
+func (f yamlFile) readUpstreams(node *yaml.Node, list *Upstreams) error {
+	switch node.Kind {
+	case yaml.SequenceNode:
+		for _, item := range node.Content {
+			if err := f.readUpstream(dealias(item), "", list); err != nil {
+				return err
+			}
+		}
+	case yaml.MappingNode:
+		for pair := range slices.Chunk(node.Content, 2) {
+			if fileName(pair[0].Value) == "url" || fileName(pair[0].Value) == "name" {
+				return fmt.Errorf("%s: upstreams takes a list, each server starting with a dash", f.at(pair[0]))
+			}
+			if err := f.readUpstream(dealias(pair[1]), pair[0].Value, list); err != nil {
+				return err
+			}
+		}
+	default:
+		return f.readUpstream(node, "", list)
+	}
+	return nil
+}
+
+func (f yamlFile) readUpstream(node *yaml.Node, name string, list *Upstreams) (err error) {
+	server := Upstream{Name: name}
+	switch {
+	case isEmpty(node) && name == "":
+	case node.Kind != yaml.ScalarNode:
+		if _, err := f.readMapping(node, &server); err != nil {
+			return err
+		}
+		err = list.add(server)
+	case name == "":
+		err = list.UnmarshalText([]byte(node.Value))
+	default:
+		err = list.add(Upstream{Name: name, URL: node.Value})
+	}
+	if err != nil {
+		return fmt.Errorf("%s: upstreams: %w", f.at(node), err)
+	}
+	return nil
+}

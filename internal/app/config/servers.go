@@ -1,0 +1,83 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+
+	"waitscope/internal/app/files"
+	"waitscope/scrape"
+)
+
+// Server is a model server with its key and certificates read.
+type Server struct {
+	Name  string
+	Limit int // of the gate; 0 follows max_concurrent
+	// Scrape also has the address, key and certificates for requests, so that the two cannot differ.
+	Scrape scrape.Options
+}
+
+// Servers returns those of `upstreams`, or else the one of `upstream`.
+func (c *Config) Servers() ([]Server, error) {
+	if len(c.Upstreams) == 0 {
+		options, err := ScrapeOptions(*c)
+		if err != nil {
+			return nil, err
+		}
+		return []Server{{Name: options.Upstream.Host, Scrape: options}}, nil
+	}
+	servers := make([]Server, len(c.Upstreams))
+	for i, upstream := range c.Upstreams {
+		options, err := ScrapeOptions(c.For(upstream))
+		if err == nil {
+			options.Key, options.KeyName, err = upstream.key()
+		}
+		if err != nil {
+			return nil, fmt.Errorf("the server %s: %w", upstream.Name, err)
+		}
+		servers[i] = Server{Name: upstream.Name, Limit: upstream.Limit, Scrape: options}
+	}
+	return servers, nil
+}
+
+// For returns the settings as they would be if this server were the only one.
+func (c *Config) For(u Upstream) Config {
+	one := *c
+	one.Upstream, one.Upstreams = u.URL, nil
+	one.Server, one.ServerSlots = cmp.Or(u.Kind, c.Server), cmp.Or(u.Slots, c.ServerSlots)
+	one.UpstreamCA, one.MetricsURL = cmp.Or(u.CA, c.UpstreamCA), cmp.Or(u.MetricsURL, c.MetricsURL)
+	one.RunningMetric = cmp.Or(u.RunningMetric, c.RunningMetric)
+	one.WaitingMetric = cmp.Or(u.WaitingMetric, c.WaitingMetric)
+	one.LetSleep = u.LetSleep || c.LetSleep
+	if len(u.ScrapeTargets) > 0 {
+		one.ScrapeTargets = u.ScrapeTargets
+	}
+	return one
+}
+
+// key also returns what messages call the place where it is, or should be.
+func (u *Upstream) key() (key, place string, err error) {
+	switch {
+	case u.KeyFile != "":
+		key, err = readKeyFile(u.KeyFile)
+		return key, u.KeyFile, err
+	case u.KeyEnv == "":
+		return cmp.Or(Secret(u.keyVariable()), UpstreamKey()), u.keyVariable(), nil
+	case Secret(u.KeyEnv) == "":
+		return "", "", errors.New("the variable that its key_env names is not set")
+	}
+	return Secret(u.KeyEnv), u.KeyEnv, nil
+}
+
+func readKeyFile(path string) (string, error) {
+	text, err := files.ReadText(path)
+	if err != nil {
+		return "", fmt.Errorf("key_file: %w", err)
+	}
+	key := strings.TrimSpace(string(text))
+	if key == "" || strings.ContainsAny(key, "\r\n") {
+		return "", fmt.Errorf("key_file: %s must hold the key alone, on one line", path)
+	}
+	return key, nil
+}

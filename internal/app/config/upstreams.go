@@ -1,0 +1,147 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+const maxUpstreams = 64
+
+// Upstream is one of several model servers. What it leaves empty comes from the general settings.
+type Upstream struct {
+	Name    string
+	URL     string
+	Kind    string
+	KeyEnv  string // the variable that holds its key
+	KeyFile string `placeholder:"FILE"`
+	Limit   int    // the most requests that the gate gives it at once
+	Slots   int
+	CA      string `placeholder:"FILE"`
+
+	MetricsURL    string
+	ScrapeTargets []string
+	RunningMetric string
+	WaitingMetric string
+	LetSleep      bool
+}
+
+// Upstreams is a list of servers, written as name=URL,name=URL outside the file.
+type Upstreams []Upstream
+
+var (
+	upstreamName  = regexp.MustCompile(`^[\pL\pN][\pL\pN._:-]{0,63}$`)
+	variableName  = regexp.MustCompile(`^[A-Za-z_]\w*$`)
+	notInVariable = regexp.MustCompile(`[^\pL\pN]`)
+)
+
+// UnmarshalText adds to the list, so that a flag given twice loses nothing. A server without a name
+// is called by its host and port.
+func (list *Upstreams) UnmarshalText(text []byte) error {
+	for item := range strings.FieldsFuncSeq(string(text), func(r rune) bool { return r == ',' || r == '\n' }) {
+		name, address, named := strings.Cut(item, "=")
+		if !named || strings.Contains(name, "/") {
+			name, address = "", item
+		}
+		if strings.TrimSpace(item) == "" {
+			continue
+		}
+		if err := list.add(Upstream{Name: name, URL: address}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (list *Upstreams) add(server Upstream) error {
+	if err := server.check(); err != nil {
+		return fmt.Errorf("server %d: %w", len(*list)+1, err)
+	}
+	for _, other := range *list {
+		switch {
+		case other.URL == server.URL:
+			return fmt.Errorf("%s and %s have one address; list each server once", other.Name, server.Name)
+		case other.keyVariable() == server.keyVariable():
+			return fmt.Errorf("the names %s and %s are too much alike; give each server its own", other.Name, server.Name)
+		}
+	}
+	if len(*list) == maxUpstreams {
+		return fmt.Errorf("more servers than the limit of %d", maxUpstreams)
+	}
+	*list = append(*list, server)
+	return nil
+}
+
+// check gives values their usual spelling. Its errors repeat nothing that could be a misplaced key.
+func (u *Upstream) check() error {
+	if strings.TrimSpace(u.URL) == "" {
+		return errors.New("needs a url, like http://127.0.0.1:8080")
+	}
+	address, err := ServerURL(u.URL)
+	if err != nil {
+		return err
+	}
+	u.URL, u.Name, u.KeyEnv = address.String(), strings.TrimSpace(u.Name), strings.TrimPrefix(u.KeyEnv, "$")
+	switch {
+	case u.Name == "":
+		u.Name = address.Host
+	case !upstreamName.MatchString(u.Name):
+		return errors.New("a name has up to 64 letters, digits and . _ : -, and starts with a letter or a digit")
+	}
+	for _, s := range settingsOf(u) {
+		if err := checkKind(s); err != nil {
+			return fmt.Errorf("%s: %w", s.name, err)
+		}
+	}
+	switch {
+	case u.KeyEnv != "" && u.KeyFile != "":
+		return errors.New("give key_env or key_file, not both")
+	case u.KeyEnv != "" && !variableName.MatchString(u.KeyEnv):
+		return errors.New("key_env takes the name of a variable, like GPU1_KEY, and never the key itself")
+	case u.Kind != "":
+		if err := checkServerKind(&u.Kind); err != nil {
+			return fmt.Errorf("kind: %w", err)
+		}
+	}
+	return checkURLs(slices.Concat(u.ScrapeTargets, []string{u.MetricsURL})...)
+}
+
+// keyVariable holds the server's key, unless it names another place.
+func (u *Upstream) keyVariable() string {
+	return upstreamKeyVariable + "_" + strings.ToUpper(notInVariable.ReplaceAllString(u.Name, "_"))
+}
+
+func (c *Config) checkUpstreams() error {
+	for _, server := range c.Upstreams {
+		if err := c.checkNotOurself(server.URL); err != nil {
+			return fmt.Errorf("%s: %w", server.Name, err)
+		}
+	}
+	return nil
+}
+
+// onlyForOneServer refuses a setting that holds one server's address where there are several.
+func (c *Config) onlyForOneServer(given bool, name string) error {
+	if given && len(c.Upstreams) > 1 {
+		return fmt.Errorf("belongs to one server; with several, set %s under that server in the config file", name)
+	}
+	return nil
+}
+
+// chooseUpstreams settles between `upstream` and `upstreams` as between two values of one setting.
+func (c *Config) chooseUpstreams(origins map[string]string, ranks map[string]rank) error {
+	one, several := ranks["upstream"], ranks["upstreams"]
+	switch {
+	case one == fromDefault || len(c.Upstreams) == 0:
+	case one == several:
+		return fmt.Errorf("%s: cannot stand beside %s; keep one of the two", origins["upstream"], origins["upstreams"])
+	case one > several:
+		c.warnings = append(c.warnings, origins["upstreams"]+" is not used, since "+origins["upstream"]+" is given")
+		c.Upstreams = nil
+	default:
+		c.warnings = append(c.warnings, origins["upstream"]+" is not used, since "+origins["upstreams"]+" is given")
+	}
+	return nil
+}
