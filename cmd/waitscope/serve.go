@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -30,6 +31,7 @@ Examples:
 
 	WAITSCOPE_UPSTREAM_KEY=server-key waitscope serve --upstream http://127.0.0.1:8080
 	waitscope serve --upstream 127.0.0.1:11434 --server-slots 1 --max-concurrent auto
+	waitscope serve --upstreams gpu1=10.0.0.11:8080,gpu2=10.0.0.12:8000
 	waitscope serve --otlp-endpoint localhost:4317 --request-log -`
 }
 
@@ -57,7 +59,7 @@ func (c *serveCommand) Run(ctx context.Context, app *app) error {
 	if err != nil {
 		return err
 	}
-	log.Info("serving", "clients", running.URL(), "dashboard", running.AdminURL(), "upstream", c.Upstream)
+	log.Info("serving", "clients", running.URL(), "dashboard", running.AdminURL(), "upstream", cmp.Or(c.Upstreams.String(), c.Upstream))
 	if c.NoAuth {
 		log.Warn("--no-auth: whoever can reach the clients' address can use the model")
 	}

@@ -76,12 +76,13 @@ func checkKind(s setting) error {
 	return nil
 }
 
-// Gate reads MaxConcurrent. With the gate on, a limit of 0 follows the server's slots.
+// Gate reads MaxConcurrent. With the gate on, a limit of 0 follows the server's slots. Several
+// servers need the gate, and so does one that has a limit of its own.
 func (c *Config) Gate() (on bool, limit int, err error) {
-	switch text := strings.ToLower(strings.TrimSpace(c.MaxConcurrent)); text {
-	case "", "off", "0":
-		return false, 0, nil
-	case "auto":
+	switch text := strings.ToLower(strings.TrimSpace(c.MaxConcurrent)); {
+	case turnsOff(text):
+		return len(c.Upstreams) > 1 || len(c.Upstreams) == 1 && c.Upstreams[0].Limit > 0, 0, nil
+	case text == "auto":
 		return true, 0, nil
 	default:
 		if limit, err = strconv.Atoi(text); err != nil || limit < 0 {
@@ -89,6 +90,10 @@ func (c *Config) Gate() (on bool, limit int, err error) {
 		}
 		return true, limit, nil
 	}
+}
+
+func turnsOff(text string) bool {
+	return slices.Contains([]string{"", "off", "0"}, strings.ToLower(strings.TrimSpace(text)))
 }
 
 func checkServerKind(kind *string) error {

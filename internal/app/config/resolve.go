@@ -61,6 +61,9 @@ func (c *Config) Resolve(file string, flagGiven func(flag string) bool) error {
 	if name, err := c.check(); err != nil {
 		return fmt.Errorf("%s: %w", origins[name], err)
 	}
+	if on, _, _ := c.Gate(); on && ranks["max_concurrent"] > fromDefault && turnsOff(c.MaxConcurrent) {
+		c.warnings = append(c.warnings, origins["max_concurrent"]+" cannot turn off the gate that upstreams needs, so it is auto")
+	}
 	return nil
 }
 

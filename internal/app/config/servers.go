@@ -12,8 +12,13 @@ import (
 
 // Server is a model server with its key and certificates read.
 type Server struct {
-	Name  string
-	Limit int // of the gate; 0 follows max_concurrent
+	Name   string
+	Listed bool // in `upstreams`; the one of `upstream` is called by its host and port
+	Limit  int  // of the gate; 0 follows max_concurrent
+	Models []string
+
+	AutoLimit      bool // there is a gate, and no number for it
+	QueueEstimates bool
 	// Scrape also has the address, key and certificates for requests, so that the two cannot differ.
 	Scrape scrape.Options
 }
@@ -25,7 +30,7 @@ func (c *Config) Servers() ([]Server, error) {
 		if err != nil {
 			return nil, err
 		}
-		return []Server{{Name: options.Upstream.Host, Scrape: options}}, nil
+		return []Server{c.server(Upstream{Name: options.Upstream.Host}, options)}, nil
 	}
 	servers := make([]Server, len(c.Upstreams))
 	for i, upstream := range c.Upstreams {
@@ -36,9 +41,17 @@ func (c *Config) Servers() ([]Server, error) {
 		if err != nil {
 			return nil, fmt.Errorf("the server %s: %w", upstream.Name, err)
 		}
-		servers[i] = Server{Name: upstream.Name, Limit: upstream.Limit, Scrape: options}
+		servers[i] = c.server(upstream, options)
 	}
 	return servers, nil
+}
+
+func (c *Config) server(u Upstream, options scrape.Options) Server {
+	gated, limit, _ := c.Gate() // Resolve has checked it
+	return Server{
+		Name: u.Name, Listed: len(c.Upstreams) > 0, Limit: u.Limit, Models: u.Models, Scrape: options,
+		AutoLimit: gated && limit == 0 && u.Limit == 0, QueueEstimates: !c.NoQueueEstimates,
+	}
 }
 
 // For returns the settings as they would be if this server were the only one.

@@ -19,7 +19,8 @@ type Upstream struct {
 	KeyFile string `placeholder:"FILE"`
 	Limit   int    // the most requests that the gate gives it at once
 	Slots   int
-	CA      string `placeholder:"FILE"`
+	CA      string   `placeholder:"FILE"`
+	Models  []string // for a server that cannot list its own
 
 	MetricsURL    string
 	ScrapeTargets []string
@@ -53,6 +54,15 @@ func (list *Upstreams) UnmarshalText(text []byte) error {
 		}
 	}
 	return nil
+}
+
+// String returns the names and addresses as the flag takes them.
+func (list *Upstreams) String() string {
+	items := make([]string, len(*list))
+	for i, server := range *list {
+		items[i] = server.Name + "=" + server.URL
+	}
+	return strings.Join(items, ",")
 }
 
 func (list *Upstreams) add(server Upstream) error {

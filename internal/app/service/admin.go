@@ -21,27 +21,25 @@ func (s *Service) adminHandler() http.Handler {
 	})
 }
 
-// summary keeps the figures fresh for as long as somebody asks for them.
 func (s *Service) summary() status.Summary {
-	s.scraper.Refresh()
-	summary := s.status.Summary()
+	summary := s.fleet.Summary()
 	summary.Draining = new(s.draining.Load())
-	summary.QueueTimes = s.queueTimeSources()
+	return summary
+}
+
+// clientSummary leaves out the servers' addresses, since clients should not go round the proxy.
+func (s *Service) clientSummary() status.Summary {
+	summary := s.summary()
+	for i := range summary.Upstreams {
+		summary.Upstreams[i].URL = ""
+	}
 	return summary
 }
 
 // ready returns why requests sent now would fail.
 func (s *Service) ready() error {
-	s.scraper.Refresh()
-	switch server := s.scraper.Latest(); {
-	case s.draining.Load():
+	if s.draining.Load() {
 		return errors.New("the proxy is shutting down")
-	case server.Loading:
-		return errors.New("the model server is loading")
-	case server.Up == nil:
-		return errors.New("the model server has not answered yet")
-	case !*server.Up:
-		return errors.New("the model server is down")
 	}
-	return nil
+	return s.fleet.Ready()
 }

@@ -1,4 +1,4 @@
-// Package service joins the proxy to the scraper, the keys and everything that consumes their
+// Package service joins the proxy to the servers, the keys and everything that consumes their
 // Records and Snapshots, and serves the two addresses.
 package service
 
@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"log/slog"
 	"net"
@@ -16,13 +15,10 @@ import (
 
 	"waitscope/internal/admit/keys"
 	"waitscope/internal/app/config"
-	"waitscope/internal/app/version"
-	"waitscope/internal/measure/queuetime"
-	"waitscope/internal/server/status"
+	"waitscope/internal/server/fleet"
 	"waitscope/internal/store/history"
 	"waitscope/internal/store/requestlog"
 	"waitscope/proxy"
-	"waitscope/scrape"
 	"waitscope/telemetry"
 )
 
@@ -47,21 +43,15 @@ type Service struct {
 
 	ring       *keys.Ring
 	proxy      *proxy.Proxy
-	scraper    *scrape.Scraper
-	queueTimes *queuetime.Resolver
+	fleet      *fleet.Fleet
 	spans      *spanReceiver // nil without --otlp-listen
-	status     *status.Live
 	telemetry  *telemetry.Telemetry
 	history    *history.Store
 	requestLog *requestlog.Log // nil if there is none
 
-	stopScraping context.CancelFunc
-	scraping     sync.WaitGroup
-	draining     atomic.Bool
-	failed       chan error
-	shutdown     sync.Once
-	slotsWarning sync.Once
-	limitFinder  limitFinder
+	draining atomic.Bool
+	failed   chan error
+	shutdown sync.Once
 }
 
 // Start opens everything and serves in the background.
@@ -73,9 +63,7 @@ func Start(options Options) (*Service, error) {
 		s.closeOutputs()
 		return nil, err
 	}
-	ctx, stop := context.WithCancel(context.Background())
-	s.stopScraping = stop
-	s.scraping.Go(func() { s.scraper.Run(ctx) })
+	s.fleet.Start(s.proxy)
 	s.serveSpans()
 	s.clients.serve(s.proxy, s.failed)
 	s.admin.serve(s.adminHandler(), s.failed)
@@ -97,51 +85,17 @@ func (s *Service) open() (err error) {
 	if s.ring, err = keys.Open(s.options.DataDir, s.options.fixedKeys(), log); err != nil {
 		return err
 	}
-	scraping, err := config.ScrapeOptions(*settings)
+	servers, err := s.options.servers()
 	if err != nil {
 		return err
 	}
-	if s.options.Isolated {
-		scraping.Key = ""
-	}
-	scraping.Log, scraping.OnSnapshot = log, s.onSnapshot
-	scraping.Busy = func() bool { return s.proxy.Load().InFlight.Now > 0 }
-	if s.scraper, err = scrape.New(scraping); err != nil {
+	if err := s.openFleet(servers); err != nil {
 		return err
 	}
-	if s.proxy, err = proxy.New(s.proxyOptions(scraping)); err != nil {
+	if s.proxy, err = proxy.New(s.proxyOptions(s.fleet.Upstreams())); err != nil {
 		return err
 	}
-	s.proxy.SetServer(proxy.ServerState{Slots: settings.ServerSlots}) // until the first Snapshot
-	s.status = status.NewLive(status.Options{Latest: s.scraper.Latest, Load: s.proxy.Load, Upstream: scraping.Upstream})
-	if err := s.openQueueTimes(); err != nil {
-		return err
-	}
-	return s.openOutputs(scraping)
-}
-
-func (s *Service) openOutputs(scraping scrape.Options) (err error) {
-	settings, log := &s.options.Config, s.options.Log
-	if settings.RequestLog != "" {
-		if s.requestLog, err = requestlog.Open(settings.RequestLog, s.options.Stdout, log); err != nil {
-			return fmt.Errorf("--request-log: %w", err)
-		}
-	}
-	stored := history.Options{
-		Dir: s.options.DataDir, Instance: settings.Instance, InFlight: s.unrecorded, Log: log,
-		MaxAge: settings.HistoryMaxAge, MaxBytes: int64(settings.HistoryMaxMB) << 20,
-	}
-	if settings.NoHistory {
-		s.history = history.InMemory(stored)
-	} else if s.history, err = history.Open(stored); err != nil {
-		return err
-	}
-	s.telemetry, err = telemetry.New(context.Background(), telemetry.Options{
-		Endpoint: settings.OTLPEndpoint, Protocol: settings.OTLPProtocol, Logs: settings.OTLPLogs, ServerSpans: s.spans != nil,
-		Instance: settings.Instance, Version: version.String(), Upstream: scraping.Upstream,
-		Load: s.proxy.Load, Snapshot: s.scraper.Latest, Dropped: s.dropped, Log: log,
-	})
-	return err
+	return s.openOutputs()
 }
 
 // URL returns where clients connect.
@@ -164,8 +118,6 @@ func (s *Service) Shutdown() {
 			s.options.Log.Warn("ending the requests that outlast --shutdown-timeout", "count", s.proxy.Load().InFlight.Now)
 		}
 		s.proxy.Close()
-		s.stopScraping()
-		s.scraping.Wait()
 		s.closeAddresses()
 		s.closeOutputs()
 	})
@@ -177,25 +129,4 @@ func (s *Service) closeAddresses() {
 			address.close()
 		}
 	}
-}
-
-// closeOutputs closes them side by side, so that the slowest alone sets the time.
-func (s *Service) closeOutputs() {
-	s.closeQueueTimes()
-	var closing sync.WaitGroup
-	if s.telemetry != nil {
-		closing.Go(s.telemetry.Shutdown)
-	}
-	if s.requestLog != nil {
-		closing.Go(s.requestLog.Close)
-	}
-	if s.ring != nil {
-		closing.Go(s.ring.Close)
-	}
-	if s.history != nil {
-		if err := s.history.Close(); err != nil {
-			s.options.Log.Warn("closing the history", "cause", err)
-		}
-	}
-	closing.Wait()
 }

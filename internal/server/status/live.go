@@ -9,16 +9,8 @@ import (
 	"waitscope/scrape"
 )
 
-// Options are the sources of a Live.
-type Options struct {
-	Latest   func() *scrape.Snapshot
-	Load     func() proxy.Load
-	Upstream *url.URL // to find the server's process on this machine; nil does not look
-}
-
 // Live summarises the server behind a running proxy. Its methods may be called concurrently.
 type Live struct {
-	options Options
 	started time.Time
 	process Process
 
@@ -31,9 +23,10 @@ type Live struct {
 	auth                                        authState
 }
 
-// NewLive starts the proxy's own counts at zero.
-func NewLive(options Options) *Live {
-	return &Live{options: options, started: time.Now(), process: Process{Address: options.Upstream}}
+// NewLive starts the proxy's own counts at zero. The address is for finding the server's process on
+// this machine, and may be nil.
+func NewLive(address *url.URL) *Live {
+	return &Live{started: time.Now(), process: Process{Address: address}}
 }
 
 // Add counts a finished request.
@@ -83,12 +76,11 @@ func (l *Live) Observe(snapshot *scrape.Snapshot) {
 }
 
 // Summary returns the server's figures, and the proxy's own where the server has none.
-func (l *Live) Summary() Summary {
-	snapshot := l.options.Latest()
+func (l *Live) Summary(snapshot *scrape.Snapshot, load proxy.Load) Summary {
 	s := Of(snapshot)
 	s.Restarts = new(snapshot.Restarts)
 	l.process.AddTo(&s, snapshot)
-	s.addLoad(l.options.Load())
+	s.addLoad(load)
 	l.addCounts(&s)
 	return s
 }

@@ -49,9 +49,18 @@ func TestModelLoaded(t *testing.T) {
 	}
 }
 
-func live(snapshot *scrape.Snapshot, load proxy.Load) *Live {
-	return NewLive(Options{Latest: func() *scrape.Snapshot { return snapshot }, Load: func() proxy.Load { return load }})
+// steadyLive is a Live whose server and load never change.
+type steadyLive struct {
+	*Live
+	snapshot *scrape.Snapshot
+	load     proxy.Load
 }
+
+func live(snapshot *scrape.Snapshot, load proxy.Load) steadyLive {
+	return steadyLive{NewLive(nil), snapshot, load}
+}
+
+func (l steadyLive) Summary() Summary { return l.Live.Summary(l.snapshot, l.load) }
 
 func TestTheProxyCountsWhatTheServerDoesNot(t *testing.T) {
 	up := &scrape.Snapshot{Up: new(true)}
@@ -59,7 +68,7 @@ func TestTheProxyCountsWhatTheServerDoesNot(t *testing.T) {
 	busy := proxy.Load{InFlight: proxy.Level{Now: 6}, Gate: &proxy.Level{Now: 1}, AwaitingToken: 4}
 	slotted := busy
 	slotted.Server = &proxy.Level{Now: 3}
-	for want, l := range map[string]*Live{
+	for want, l := range map[string]steadyLive{
 		"7 (server), 8 (server)":       live(scraped, slotted),
 		"2 (proxy), 3 (proxy)":         live(up, slotted),
 		"1 (estimated), 4 (estimated)": live(up, busy),

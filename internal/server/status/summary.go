@@ -66,6 +66,8 @@ type Summary struct {
 	LoadedModels []string `json:"loaded_models,omitempty"`
 	Workers      []Worker `json:"workers,omitempty"`
 	SlotStates   []Slot   `json:"slot_states,omitempty"`
+	// Upstreams has a running proxy's servers. With several, the fields above are their totals.
+	Upstreams []Upstream `json:"upstreams,omitempty"`
 }
 
 // QueueTimes says where a batching server's queue times come from.

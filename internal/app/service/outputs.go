@@ -1,0 +1,118 @@
+package service
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	"waitscope/internal/app/config"
+	"waitscope/internal/app/version"
+	"waitscope/internal/server/fleet"
+	"waitscope/internal/store/history"
+	"waitscope/internal/store/requestlog"
+	"waitscope/proxy"
+	"waitscope/scrape"
+	"waitscope/telemetry"
+)
+
+// servers reads the keys and certificates of the servers in the settings.
+func (o *Options) servers() ([]config.Server, error) {
+	servers, err := o.Config.Servers()
+	if o.Isolated {
+		for i := range servers {
+			servers[i].Scrape.Key = ""
+		}
+	}
+	return servers, err
+}
+
+func (s *Service) openFleet(servers []config.Server) (err error) {
+	options := fleet.Options{OnRecord: s.onRecord, OnSnapshot: s.onSnapshot, Log: s.options.Log}
+	if s.options.Config.OTLPListen != "" {
+		if err := s.listenForSpans(); err != nil {
+			return err
+		}
+		options.Spans, options.SpanReceiver = &s.spans.index, s.spans.listener.Addr().String()
+	}
+	s.fleet, err = fleet.New(options, servers)
+	return err
+}
+
+func (s *Service) openOutputs() (err error) {
+	settings, log := &s.options.Config, s.options.Log
+	if settings.RequestLog != "" {
+		if s.requestLog, err = requestlog.Open(settings.RequestLog, s.options.Stdout, log); err != nil {
+			return fmt.Errorf("--request-log: %w", err)
+		}
+	}
+	stored := history.Options{
+		Dir: s.options.DataDir, Instance: settings.Instance, InFlight: s.unrecorded, Log: log,
+		MaxAge: settings.HistoryMaxAge, MaxBytes: int64(settings.HistoryMaxMB) << 20,
+	}
+	if settings.NoHistory {
+		s.history = history.InMemory(stored)
+	} else if s.history, err = history.Open(stored); err != nil {
+		return err
+	}
+	exported := telemetry.Options{
+		Endpoint: settings.OTLPEndpoint, Protocol: settings.OTLPProtocol, Logs: settings.OTLPLogs, ServerSpans: s.spans != nil,
+		Instance: settings.Instance, Version: version.String(),
+		Load: s.proxy.Load, Snapshot: s.fleet.Only, Dropped: s.dropped, Log: log,
+	}
+	if len(settings.Upstreams) == 0 {
+		exported.Upstream = s.fleet.Upstreams()[0].URL
+	}
+	s.telemetry, err = telemetry.New(context.Background(), exported)
+	return err
+}
+
+func (s *Service) onRecord(record *proxy.Record) {
+	s.history.Add(record)
+	if s.requestLog != nil {
+		s.requestLog.Add(record)
+	}
+	s.telemetry.Record(record)
+	if s.options.OnRecord != nil {
+		s.options.OnRecord(record)
+	}
+}
+
+func (s *Service) onSnapshot(_ string, snapshot *scrape.Snapshot) {
+	if s.fleet.Only() != nil {
+		s.history.AddSnapshot(snapshot)
+	}
+}
+
+func (s *Service) unrecorded() []proxy.Record { return s.fleet.WithHeld(s.proxy.InFlight()) }
+
+func (s *Service) dropped() map[string]int64 {
+	dropped := map[string]int64{"history": s.history.Health().Dropped}
+	if s.requestLog != nil {
+		dropped["request_log"] = s.requestLog.Dropped()
+	}
+	return dropped
+}
+
+// closeOutputs closes them side by side, so that the slowest alone sets the time.
+func (s *Service) closeOutputs() {
+	if s.fleet != nil { // first, since it passes on the Records that it still holds
+		s.fleet.Close()
+	}
+	s.closeSpans()
+	var closing sync.WaitGroup
+	if s.telemetry != nil {
+		closing.Go(s.telemetry.Shutdown)
+	}
+	if s.requestLog != nil {
+		closing.Go(s.requestLog.Close)
+	}
+	if s.ring != nil {
+		closing.Go(s.ring.Close)
+	}
+	if s.history != nil {
+		if err := s.history.Close(); err != nil {
+			s.options.Log.Warn("closing the history", "cause", err)
+		}
+	}
+	closing.Wait()
+}

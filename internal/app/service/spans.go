@@ -1,0 +1,57 @@
+package service
+
+import (
+	"errors"
+	"fmt"
+	"net"
+
+	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
+
+	"waitscope/internal/app/config"
+	"waitscope/internal/server/spans"
+)
+
+// spanReceiver is the address where the model server sends its own spans.
+type spanReceiver struct {
+	*spans.Receiver
+	listener net.Listener
+	index    spans.Index
+}
+
+func (s *Service) listenForSpans() error {
+	listener, err := net.Listen("tcp", s.options.Config.OTLPListen)
+	if err != nil {
+		return fmt.Errorf("%w; choose another address with --otlp-listen", err)
+	}
+	key := config.Secret("WAITSCOPE_OTLP_KEY")
+	if key == "" && !listener.Addr().(*net.TCPAddr).IP.IsLoopback() {
+		listener.Close()
+		return errors.New("--otlp-listen is off loopback, so it needs a key: set WAITSCOPE_OTLP_KEY, and give the " +
+			"server OTEL_EXPORTER_OTLP_TRACES_HEADERS=authorization=Bearer%20KEY")
+	}
+	s.spans = &spanReceiver{listener: listener}
+	s.spans.Receiver = spans.NewReceiver(key, func(resources []*tracepb.ResourceSpans) {
+		s.spans.index.Add(resources)
+		s.telemetry.ForwardSpans(resources)
+	})
+	return nil
+}
+
+func (s *Service) serveSpans() {
+	if s.spans == nil {
+		return
+	}
+	s.options.Log.Info("taking the server's spans", "address", s.spans.listener.Addr().String())
+	go func() {
+		if err := s.spans.Serve(s.spans.listener); err != nil { // serving does not depend on it
+			s.options.Log.Error("the address for the server's spans has failed", "cause", err)
+		}
+	}()
+}
+
+func (s *Service) closeSpans() {
+	if s.spans != nil {
+		s.spans.Close()
+		s.spans.listener.Close()
+	}
+}
