@@ -4,7 +4,7 @@ import { facts, h, name, userName } from "./dom.js";
 import { abandoned, ending, outcomeBadge } from "./endings.js";
 import { cancelButton } from "./flight.js";
 import { UNKNOWN, approx, count, duration, moment, percent, plural, zone } from "./format.js";
-import { PHASES, bar, endOf, segments, startOf, swatch } from "./phases.js";
+import { PHASES, bar, endOf, lengthOf, segments, startOf, swatch } from "./phases.js";
 import { around, href } from "./view.js";
 
 /** @import {Child} from "./dom.js" */
@@ -12,8 +12,15 @@ import { around, href } from "./view.js";
 const QUEUE_SOURCES = {
   server: "The server stated the queue time.",
   derived: "Queue is the time in the server less the work that the server reported.",
-  estimated: "Queue and prefill are estimates, from the order of arrivals and the server's capacity.",
+  estimated: "The server stated no queue time, so where the queue ends and the work begins is an estimate.",
 };
+
+/** Where the queue time comes from, and how good it is. @param {RequestRecord} request */
+function queueNote({ queue_source: source, queue_error_ms: error }) {
+  if (!source) return null;
+  const quality = error === undefined ? "Its error is not known." : `It may be off by ${duration(error)}.`;
+  return h("p", { id: "queue-note", class: "hint" }, QUEUE_SOURCES[source], source === "estimated" && ` ${quality}`);
+}
 
 /** @param {string} title @param {...(Child | Child[])} content */
 const section = (title, ...content) => h("section", { "data-id": title }, h("h3", {}, title), ...content);
@@ -42,7 +49,7 @@ function verdict(detail) {
   const queued = ["gate", "queue", "queue_and_prefill", "in_server"].includes(most.phase) && behind.total > 0;
   const holder = queued ? behind.keys?.[0] : undefined;
   return [
-    `It ${request.outcome ? "spent" : "has spent"} `, h("b", {}, approx(duration(most.ms), most.estimated)), ` ${PHASES[most.phase].doing}`,
+    `It ${request.outcome ? "spent" : "has spent"} `, h("b", {}, lengthOf(most)), ` ${PHASES[most.phase].doing}`,
     queued && `, ${behind.uncertain ? "alongside" : "behind"} ${plural(behind.total, "request")}`, ". ",
     ...(holder?.share ? [h("b", {}, name(holder.key, "Keyless clients")), ` held ${approx(percent(holder.share), guessed(detail))} of the slot time meanwhile. `] : []),
     request.cold_start && "The model was asleep or unloaded when it arrived. ",
@@ -56,13 +63,13 @@ function breakdown(request) {
   return section("Where the time went",
     h("div", { class: "big" }, bar(list, 0, request.e2e_ms)),
     h("table", {}, h("tbody", {},
-      list.map(({ phase, ms, estimated }) => h("tr", { title: PHASES[phase].meaning },
+      list.map(({ phase, ms, estimated, error }) => h("tr", { title: PHASES[phase].meaning },
         h("th", { scope: "row" }, swatch(phase, estimated), PHASES[phase].label, estimated && h("span", { class: "muted" }, " estimated"),
           phase === request.ended_in_phase && h("span", { class: "error" }, " ended here")),
-        h("td", {}, approx(duration(ms), estimated)), h("td", { class: "muted" }, percent(request.e2e_ms ? ms / request.e2e_ms : undefined)))),
+        h("td", {}, lengthOf({ phase, ms, estimated, error })),
+        h("td", { class: "muted" }, percent(request.e2e_ms ? ms / request.e2e_ms : undefined)))),
       h("tr", { class: "sum" }, h("th", { scope: "row" }, request.outcome ? "Total" : "So far"), h("td", {}, duration(request.e2e_ms)), h("td")))),
-    request.queue_source && h("p", { class: "hint" }, QUEUE_SOURCES[request.queue_source],
-      request.queue_error_ms !== undefined && ` It may be off by ${duration(request.queue_error_ms)}.`));
+    queueNote(request));
 }
 
 /** Draws a request within a window of time, cut off at its edges. @param {RequestRecord} request @param {number} from @param {number} to */

@@ -18,7 +18,19 @@ export const PHASES = {
 };
 export const PHASE_ORDER = /** @type {Phase[]} */ (Object.keys(PHASES));
 
-/** @typedef {{phase: Phase, ms: number, estimated: boolean, shown?: number}} Segment shown is the part of ms that is drawn, if not all */
+/**
+ * @typedef {object} Segment
+ * @property {Phase} phase
+ * @property {number} ms
+ * @property {boolean} estimated
+ * @property {number} [error] how far an estimate may be off
+ * @property {number} [shown] the part of ms that is drawn, if not all
+ */
+
+/** A phase's length, such as 3 s, or for an estimate ≈3 s ± 200 ms. @param {Segment} segment */
+export function lengthOf({ ms, estimated, error }) {
+  return approx(duration(ms), estimated) + (error ? `\u00a0±\u00a0${duration(error)}` : "");
+}
 
 /** Whether a phase's length rests on an estimated queue time. @param {RequestRecord} request @param {Phase} phase */
 export const isEstimated = (request, phase) => request.queue_source === "estimated" && ["queue", "prefill", "prefill_and_decode"].includes(phase);
@@ -30,7 +42,10 @@ export function segments(request) {
     const stated = request[`${phase}_ms`];
     if (stated === undefined) return [];
     const ms = phase === "other" ? stated - namedInOther : stated;
-    return phase === "other" && namedInOther && ms < 0.5 ? [] : [{ phase, ms, estimated: isEstimated(request, phase) }];
+    if (phase === "other" && namedInOther && ms < 0.5) return [];
+    const estimated = isEstimated(request, phase);
+    // What the queue gains, the work after it loses, so both have the same error.
+    return [{ phase, ms, estimated, error: estimated ? request.queue_error_ms : undefined }];
   });
   /** @param {Phase} phase @param {number} end */
   const extend = (phase, end) => {
@@ -38,7 +53,7 @@ export function segments(request) {
     const last = list.at(-1);
     if (ms < 0.5) return;
     if (last?.phase === phase) last.ms += ms;
-    else list.push({ phase, ms, estimated: false });
+    else list.push({ phase, ms, estimated: false, error: undefined });
   };
   if (request.ttft_ms !== undefined && request.decode_ms === undefined) extend("queue_and_prefill", request.ttft_ms);
   extend(request.phase ?? "other", request.e2e_ms);
@@ -64,7 +79,7 @@ export function bar(list, offset, length) {
   const drawn = (/** @type {Segment} */ segment) => segment.shown ?? segment.ms;
   const total = list.reduce((sum, segment) => sum + drawn(segment), 0);
   const share = (/** @type {number} */ ms, /** @type {number} */ of) => `${(of ? (100 * ms) / of : 0).toFixed(3)}%`;
-  const describe = (/** @type {Segment} */ segment) => `${PHASES[segment.phase].label} ${approx(duration(segment.ms), segment.estimated)}`;
+  const describe = (/** @type {Segment} */ segment) => `${PHASES[segment.phase].label} ${lengthOf(segment)}`;
   const visible = list.filter((segment) => drawn(segment) >= total / 1000);
   return h("span", { class: "track", role: "img", "aria-label": visible.map(describe).join(", ") },
     h("span", { class: "bar", style: `left:${share(offset, length)};width:${share(total, length)}` },
