@@ -158,6 +158,7 @@ func (m *meter) addBreakdown(record *Record, stated wait.Work, side serverSide, 
 		seen.Replied = known.Of(m.lastRead - m.stallBefore)
 	}
 	seen.Slot, seen.BehindOtherModels = side.slot, side.behindOtherModels
+	seen.OmitsSampling = side.server.Kind == kindOllama
 	seen.ShowsStart = side.showsStart && streamed && !seen.Refused
 	split := wait.Split(seen)
 	record.UploadMs, record.GateMs, record.LoadMs = optionalMs(split.Upload), optionalMs(split.Gate), optionalMs(split.Load)

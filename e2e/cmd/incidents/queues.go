@@ -39,12 +39,12 @@ func burst(s *stage) {
 
 // outside has clients keep the server busy behind the proxy's back, from the third request on.
 func outside(s *stage) {
-	const before, during = 2, 7
+	const before, during = 2, 5
 	s.startProxy([]string{"alice"})
 	for range before {
 		s.send(call{key: "alice"})
 	}
-	stop := s.keepOpen(3, func(int) call { return call{} })
+	stop := s.keepOpen(2, func(int) call { return call{length: 2.5} })
 	time.Sleep(replyTime / 2)
 	for range during {
 		s.send(call{key: "alice"})
@@ -59,9 +59,13 @@ func outside(s *stage) {
 			marked.expect(c.record.OutsideTraffic == (i >= before), "%s", c)
 		}
 	}
-	s.require("marked as meeting outside traffic", 100, marked, "")
+	words := "Other clients are the likely cause"
+	if s.kind.hasGauges {
+		s.require("marked as meeting outside traffic", 100, marked, "")
+		words = "had traffic that did not pass this proxy"
+	}
 	s.judgeFindings("finding", s.wholeReport(), scrapesMissed, alsoTrue("server_queue"),
-		cause{kind: "bypass", figures: map[string]bounds{"requests_waited": waiters(s.calls)}})
+		cause{kind: "bypass", text: []string{words}, figures: map[string]bounds{"requests_waited": waiters(s.calls)}})
 }
 
 // timeoutInFront has three keys leave the queue at the same age, as a load balancer would make them.

@@ -16,6 +16,8 @@ type serverKind struct {
 	unload func(t rig.T, server *rig.Server)
 	// statesSlots is false if the proxy must be told them, as the docs say.
 	statesSlots bool
+	// hasGauges says that it counts its requests, which is the only proof of outside traffic.
+	hasGauges bool
 
 	// A reply on the timed route states the server's work. On the other the proxy can only estimate.
 	timedRoute, untimedRoute string
@@ -29,7 +31,7 @@ type serverKind struct {
 
 var serverKinds = []*serverKind{
 	{
-		name: "llamacpp", statesSlots: true,
+		name: "llamacpp", statesSlots: true, hasGauges: true,
 		start: func(t rig.T, model string, incident incident) *rig.Server {
 			args := append([]string{"--cache-ram", "0", "-lv", "4", "--log-prefix", "--log-timestamps"}, incident.llamaArgs...)
 			return rig.StartLlama(t, rig.ServerOptions{File: model, Slots: incident.slots, Args: args})

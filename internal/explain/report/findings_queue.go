@@ -104,6 +104,10 @@ func (b *builder) bypass() *Finding {
 	switch {
 	case e.outside.count == 0 && f == nil:
 		return nil
+	case e.outside.count == 0 && b.gauges.scrapes == 0:
+		f.Text += "Other clients are the likely cause, but the server gave no count of its requests to prove it."
+		f.Advice = advice + " If there are none, check the machine's load."
+		return f
 	case e.outside.count == 0:
 		f.Text += "Scrapes gave no proof of other clients, so the machine may just be too busy to run the server."
 		f.Advice = "Check the machine's load. " + advice

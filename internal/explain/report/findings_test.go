@@ -106,6 +106,7 @@ func TestFindings(t *testing.T) {
 			[]workload{flooded(), closedLoop("a", 9, 90, clients("flood", 8, "alice")...).every(1, hideQueue)},
 		},
 		{KindBypass, "", "none of ours held a slot", calm().every(1, func(r *proxy.Record) { r.QueueMs, r.E2EMs = new(3000.0), 4000 }), []workload{flooded()}},
+		{KindBypass, "", "Other clients are the likely cause", calm().every(1, func(r *proxy.Record) { r.QueueMs, r.E2EMs = new(3000.0), 4000 }), nil},
 		{KindStillWaiting, "", "has waited 45.0 s so far", calm().stillWaiting(45 * time.Second), []workload{calm().stillWaiting(time.Second)}},
 		{
 			KindAbandoned, "alice", `on 5 of 20 requests (from key "alice"), after a median of 30.0 s`, calm().every(4, leaving(30*time.Second)),

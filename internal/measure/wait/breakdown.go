@@ -30,6 +30,8 @@ type Observed struct {
 	Headers    known.Duration
 
 	Stated Work
+	// OmitsSampling is set if the stated decode time leaves out the choosing of each token, as Ollama's does.
+	OmitsSampling bool
 	// BehindOtherModels is the part of the stated load time in which the server waited for another
 	// model's requests to end, so that it could unload that model.
 	BehindOtherModels time.Duration

@@ -81,6 +81,32 @@ func TestSplit(t *testing.T) {
 	}
 }
 
+func TestSamplingThatIsNotStatedIsNoQueue(t *testing.T) {
+	for _, c := range []struct {
+		name         string
+		decode       int
+		slot         known.Duration
+		queue, other int
+		source       string
+	}{
+		{"alone", 700, ms(0), 0, 200, "estimated"},
+		{"behind one of ours", 400, ms(380), 380, 120, "estimated"},
+		{"too long for sampling", 400, ms(0), 500, 0, "derived"},
+		{"the replay agrees", 400, ms(490), 500, 0, "derived"},
+		{"the replay is later than can be", 400, ms(800), 500, 0, "derived"},
+		{"no replay, and too long for sampling", 400, known.Duration{}, 500, 0, "derived"},
+		{"no replay", 700, known.Duration{}, 0, 200, ""},
+	} {
+		got := Split(Observed{
+			Uploaded: ms(0), Sent: ms(0), Replied: ms(1000), End: time.Second, Decodes: true, OmitsSampling: true,
+			Stated: Work{Prefill: ms(100), Decode: ms(c.decode)}, Slot: Estimate{After: c.slot},
+		})
+		if got.Queue.V != ms(c.queue).V || got.Other != ms(c.other).V || got.QueueSource != c.source {
+			t.Errorf("%s: %s", c.name, words(got))
+		}
+	}
+}
+
 func TestSplitBeforeTheServer(t *testing.T) {
 	for want, seen := range map[string]Observed{
 		"upload=1000 other=0 source= last=upload":      {End: time.Second},
@@ -106,7 +132,7 @@ func TestPartsAddUpWhateverIsObserved(t *testing.T) {
 		seen := Observed{
 			Uploaded: duration(), Gated: yes(), Admitted: duration(), Sent: duration(), FirstToken: duration(), Replied: duration(), End: duration().V,
 			Decodes: yes(), Refused: yes(), Stated: Work{duration(), duration(), duration(), duration()}, Slot: Estimate{yes(), duration(), yes(), duration().V},
-			ShowsStart: yes(), Headers: duration(), BehindOtherModels: duration().V,
+			ShowsStart: yes(), Headers: duration(), BehindOtherModels: duration().V, OmitsSampling: yes(),
 		}
 		split := Split(seen)
 		var sum time.Duration

@@ -22,6 +22,8 @@ func queueTime(seen Observed, load, untilOutput time.Duration) queued {
 		return queued{time: known.Of(max(stated.V, derived.V)), source: "server"}
 	case derived.OK && seen.BehindOtherModels > 0:
 		return queued{time: derived, source: "estimated"}
+	case derived.OK && seen.OmitsSampling && !seen.FirstToken.OK:
+		return lessSampling(derived.V, seen, load)
 	case derived.OK:
 		return queued{time: derived, source: "derived"}
 	case seen.ShowsStart && seen.Headers.OK:
@@ -48,6 +50,20 @@ func derivedQueue(seen Observed, load, untilOutput time.Duration) known.Duration
 		return byFirstToken.Or(byEnd)
 	}
 	return known.Duration{}
+}
+
+// lessSampling corrects a figure that was counted back from the reply's end, and so includes sampling.
+// That has been seen to take over a quarter of the stated decode time, and is allowed half.
+func lessSampling(derived time.Duration, seen Observed, load time.Duration) queued {
+	replayed := max(0, seen.Slot.After.V-load)
+	unexplained := derived - replayed
+	switch {
+	case unexplained <= handover || unexplained > seen.Stated.Decode.V/2:
+		return queued{time: known.Of(derived), source: "derived"}
+	case seen.Slot.After.OK:
+		return queued{time: known.Of(replayed), source: "estimated", error: known.Of(unexplained)}
+	}
+	return queued{} // it may be all sampling
 }
 
 func estimatedQueue(slot Estimate, untilOutput time.Duration) queued {
