@@ -53,7 +53,7 @@ func Examine(ctx context.Context, options Options) Findings {
 	scraping, scraper, err := newScraper(options)
 	if err != nil {
 		findings := Findings{{"config", Fail, err.Error()}}
-		for _, check := range []string{"server", "key", "metrics", "exposure", "collector"} {
+		for _, check := range []string{"server", "key", "metrics", "exposure", queueTimeCheck, "collector"} {
 			findings = append(findings, Finding{check, Skipped, "mend the config first"})
 		}
 		return append(findings, checkData(ctx, options)...)
@@ -62,7 +62,7 @@ func Examine(ctx context.Context, options Options) Findings {
 	var collector Finding
 	var both sync.WaitGroup
 	both.Go(func() { collector = checkCollector(ctx, options.Config) })
-	server := checkServer(ctx, scraping, scraper)
+	server := checkServer(ctx, options.Config, scraping, scraper)
 	both.Wait()
 	valid := Finding{"config", OK, cmp.Or(options.ConfigFile, "no file; flags, variables and defaults")}
 	return slices.Concat(Findings{valid}, server, Findings{collector}, checkData(ctx, options))

@@ -6,12 +6,13 @@ import (
 	"net/url"
 	"strings"
 
+	"waitscope/internal/app/config"
 	"waitscope/internal/server/fetch"
 	"waitscope/internal/server/localproc"
 	"waitscope/scrape"
 )
 
-func checkServer(ctx context.Context, options scrape.Options, scraper *scrape.Scraper) Findings {
+func checkServer(ctx context.Context, settings config.Config, options scrape.Options, scraper *scrape.Scraper) Findings {
 	snapshot := poll(ctx, scraper)
 	var findings Findings
 	if snapshot.Up == nil || !*snapshot.Up {
@@ -30,7 +31,7 @@ func checkServer(ctx context.Context, options scrape.Options, scraper *scrape.Sc
 			findings = append(findings, Finding{"worker", OK, strings.TrimSpace(worker.Address + " " + worker.Role)})
 		}
 	}
-	return append(findings, checkExposure(ctx, options.Upstream, snapshot.Kind))
+	return append(findings, checkExposure(ctx, options.Upstream, snapshot.Kind), checkQueueTime(ctx, settings, snapshot))
 }
 
 func poll(ctx context.Context, scraper *scrape.Scraper) *scrape.Snapshot {
