@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -14,7 +15,8 @@ import (
 type keysCommand struct {
 	New    keysNewCommand    `cmd:"" help:"Make a key, and print it this once."`
 	List   keysListCommand   `cmd:"" help:"List the keys, with their limits and today's usage."`
-	Set    keysSetCommand    `cmd:"" help:"Change a key's role, expiry, priority or limits."`
+	Set    keysSetCommand    `cmd:"" help:"Change a key's role, expiry, priority, limits or labels."`
+	Rotate keysRotateCommand `cmd:"" help:"Give a key a new secret, and print it this once. The old one lasts a while."`
 	Revoke keysRevokeCommand `cmd:"" help:"Remove a key, which ends its open requests."`
 }
 
@@ -26,18 +28,21 @@ Examples:
 	waitscope keys new alice
 	waitscope keys new batch --priority=-1 --tokens-per-day 2000000 --expires 30d
 	waitscope keys new prometheus --role monitor
+	waitscope keys set alice --label team=search
+	waitscope keys rotate alice --overlap 1h
 	waitscope keys revoke batch`
 }
 
 // keyFlags leave alone what they do not mention.
 type keyFlags struct {
-	Name              string  `arg:"" help:"The name that Records and metrics show."`
-	Role              *string `placeholder:"ROLE" help:"client (the default), monitor or admin."`
-	Expires           *string `placeholder:"WHEN" help:"A duration like 30d, a date like 2027-01-31 (its start, in UTC), or never."`
-	Priority          *int    `placeholder:"N" help:"At the gate, higher goes first (0)."`
-	RequestsPerMinute *int    `placeholder:"N" help:"Limit on inference requests a minute; 0 is none."`
-	TokensPerDay      *int64  `placeholder:"N" help:"Limit on input and output tokens in a UTC day; 0 is none."`
-	MaxConcurrent     *int    `placeholder:"N" help:"Limit on inference requests open at once; 0 is none."`
+	Name              string   `arg:"" help:"The name that Records and metrics show."`
+	Role              *string  `placeholder:"ROLE" help:"client (the default), monitor or admin."`
+	Expires           *string  `placeholder:"WHEN" help:"A duration like 30d, a date like 2027-01-31 (its start, in UTC), or never."`
+	Priority          *int     `placeholder:"N" help:"At the gate, higher goes first (0)."`
+	RequestsPerMinute *int     `placeholder:"N" help:"Limit on inference requests a minute; 0 is none."`
+	TokensPerDay      *int64   `placeholder:"N" help:"Limit on input and output tokens in a UTC day; 0 is none."`
+	MaxConcurrent     *int     `placeholder:"N" help:"Limit on inference requests open at once; 0 is none."`
+	Label             []string `placeholder:"NAME=VALUE" sep:"none" help:"A label such as team=search; may be repeated. An empty value removes it."`
 }
 
 func (f *keyFlags) change() (func(*keys.Entry), error) {
@@ -49,7 +54,12 @@ func (f *keyFlags) change() (func(*keys.Entry), error) {
 		}
 		expires = &at
 	}
+	labels, err := keys.ParseLabels(f.Label)
+	if err != nil {
+		return nil, fmt.Errorf("--label: %w", err)
+	}
 	return func(entry *keys.Entry) {
+		entry.Labels = entry.Labels.With(labels)
 		setIfGiven(&entry.Role, f.Role)
 		setIfGiven(&entry.Expires, expires)
 		setIfGiven(&entry.Priority, f.Priority)
@@ -99,29 +109,59 @@ func (c *keysNewCommand) Run(app *app) error {
 	}
 	if c.NoStore {
 		fmt.Fprintf(app.stderr, "Add this to the config file:\n\nkeys:\n%s\n", config.KeyLines(entry))
-	} else if err := storeKey(app, entry); err != nil {
-		return err
+		return printSecret(app, secret)
 	}
-	_, err = fmt.Fprintln(app.stdout, secret)
-	return err
-}
-
-func storeKey(app *app, entry keys.Entry) error {
 	dir, err := app.dataDir()
 	if err != nil {
 		return err
 	}
-	if err := keys.Add(dir, entry); err != nil {
+	if err := keys.AddDelivered(dir, entry, func() error { return printSecret(app, secret) }); err != nil {
 		return fmt.Errorf("%w; no key was made", err)
 	}
 	fmt.Fprintf(app.stderr, "Made the %s key %q. Only its hash is stored, so keep it now.\n", entry.Role, entry.Name)
 	return nil
 }
 
+func printSecret(app *app, secret string) error {
+	if _, err := fmt.Fprintln(app.stdout, secret); err != nil {
+		return fmt.Errorf("cannot print the key: %w", err)
+	}
+	return nil
+}
+
+type keysRotateCommand struct {
+	Name    string `arg:"" help:"The key's name."`
+	Overlap string `default:"24h" placeholder:"D" help:"How long the old secret still works (${default}); 0 ends it now. Open requests finish."`
+}
+
+func (c *keysRotateCommand) Run(app *app) error {
+	overlap, err := config.ParseDuration(c.Overlap)
+	if err != nil {
+		return fmt.Errorf("--overlap: %w", err)
+	}
+	secret := keys.NewSecret()
+	var rotated keys.Entry
+	err = editKey(app, c.Name, "Rotated", func(dir string) (err error) {
+		rotated, err = keys.Rotate(dir, c.Name, keys.Hash(secret), overlap, func() error { return printSecret(app, secret) })
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("%w; nothing was changed", err)
+	}
+	if rotated.Expired(time.Now()) {
+		fmt.Fprintln(app.stderr, "It has expired, so the new secret works only after `waitscope keys set --expires`.")
+	} else if overlap == 0 {
+		fmt.Fprintln(app.stderr, "The old secret has ended.")
+	} else {
+		fmt.Fprintf(app.stderr, "The old secret works until %s.\n", rotated.PreviousEnd().Local().Format(time.RFC3339))
+	}
+	return nil
+}
+
 type keysSetCommand struct{ keyFlags }
 
 func (c *keysSetCommand) Run(app *app) error {
-	if c.keyFlags == (keyFlags{Name: c.Name}) {
+	if reflect.DeepEqual(c.keyFlags, keyFlags{Name: c.Name}) {
 		return errors.New("nothing to change; see `waitscope keys set --help`")
 	}
 	change, err := c.change()
@@ -153,7 +193,7 @@ func editKey(app *app, name, done string, edit func(dir string) error) error {
 	}
 	listed, _ := listKeys(app, dir)
 	if i := slices.IndexFunc(listed, func(key listedKey) bool { return strings.EqualFold(key.Name, name) }); i >= 0 {
-		return fmt.Errorf("the key %q comes from the %s; change it there, and restart the proxy", name, listed[i].Source)
+		return fmt.Errorf("the key %q comes from the %s; change it there, and reload or restart the proxy", name, listed[i].Source)
 	}
 	return fmt.Errorf("there is no key named %q; see `waitscope keys list`", name)
 }

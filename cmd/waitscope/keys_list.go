@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"text/tabwriter"
@@ -37,7 +38,7 @@ func listKeys(app *app, dir string) ([]listedKey, error) {
 	listed := []listedKey{}
 	add := func(source string, entries []keys.Entry) {
 		for _, entry := range entries {
-			entry.Hash = ""
+			entry.Hash, entry.PreviousHash = "", ""
 			key, today := listedKey{Entry: entry, Source: source}, usage[entry.Name].On(time.Now())
 			if usageErr == nil {
 				key.LastUsed, today.LastUsed = today.LastUsed, time.Time{}
@@ -69,16 +70,19 @@ func (c *keysListCommand) Run(app *app) error {
 		return nil
 	}
 	table := tabwriter.NewWriter(app.stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "NAME\tROLE\tPRIORITY\tREQUESTS/MIN\tCONCURRENT\tTOKENS/DAY\tTOKENS TODAY\tREQUESTS TODAY\tLAST USED\tEXPIRES\tFROM")
+	fmt.Fprintln(table, "NAME\tROLE\tPRIORITY\tREQUESTS/MIN\tCONCURRENT\tTOKENS/DAY\tTOKENS TODAY\tREQUESTS TODAY\tLAST USED\tEXPIRES\tFROM\tLABELS")
 	for _, key := range listed {
 		tokens, requests, lastUsed := key.usageCells()
 		expires := keyTime(key.Expires)
 		if key.Expired(time.Now()) {
 			expires += " (expired)"
 		}
-		fmt.Fprintf(table, "%s\t%s\t%d\t%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\n", key.Name, key.Role, key.Priority,
+		if end := key.PreviousEnd(); end.After(time.Now()) {
+			expires += " (old secret: " + keyTime(end) + ")"
+		}
+		fmt.Fprintf(table, "%s\t%s\t%d\t%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\n", key.Name, key.Role, key.Priority,
 			keyLimit(int64(key.RequestsPerMinute)), keyLimit(int64(key.MaxConcurrent)), keyLimit(key.TokensPerDay),
-			tokens, requests, lastUsed, expires, key.Source)
+			tokens, requests, lastUsed, expires, key.Source, cmp.Or(key.Labels.String(), "-"))
 	}
 	return table.Flush()
 }

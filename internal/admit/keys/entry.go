@@ -32,6 +32,10 @@ type Entry struct {
 	RequestsPerMinute int       `json:"requests_per_minute,omitempty"`
 	TokensPerDay      int64     `json:"tokens_per_day,omitempty"`
 	MaxConcurrent     int       `json:"max_concurrent,omitempty"`
+	Labels            Labels    `json:"labels,omitempty"`
+	// The secret from before a rotation, and its end.
+	PreviousHash    string    `json:"previous_hash,omitempty"`
+	PreviousExpires time.Time `json:"previous_expires,omitzero"`
 }
 
 // NewSecret returns a random key. With its 130 bits, a fast hash is as safe as a slow one.
@@ -53,15 +57,31 @@ func (e *Entry) Normalize() error {
 		return err
 	}
 	e.Role = string(role)
-	digits := strings.TrimPrefix(strings.ToLower(strings.TrimSpace(e.Hash)), hashPrefix)
+	if err := normalizeHash(&e.Hash); err != nil {
+		return err
+	}
+	if (e.PreviousHash == "") != e.PreviousExpires.IsZero() {
+		return errors.New("previous_hash and previous_expires go together")
+	}
+	if e.PreviousHash != "" {
+		if err := normalizeHash(&e.PreviousHash); err != nil {
+			return err
+		}
+	}
+	if e.RequestsPerMinute < 0 || e.TokensPerDay < 0 || e.MaxConcurrent < 0 {
+		return errors.New("a limit cannot be negative; 0 is no limit")
+	}
+	e.Labels = e.Labels.With(nil)
+	return e.Labels.check()
+}
+
+func normalizeHash(hash *string) error {
+	digits := strings.TrimPrefix(strings.ToLower(strings.TrimSpace(*hash)), hashPrefix)
 	if sum, err := hex.DecodeString(digits); err != nil || len(sum) != sha256.Size {
 		// The text is not repeated: it may be the key itself.
 		return errors.New("a hash is sha256: and 64 hex digits, not the key itself; `waitscope keys new NAME --no-store` prints one")
 	}
-	e.Hash = hashPrefix + digits
-	if e.RequestsPerMinute < 0 || e.TokensPerDay < 0 || e.MaxConcurrent < 0 {
-		return errors.New("a limit cannot be negative; 0 is no limit")
-	}
+	*hash = hashPrefix + digits
 	return nil
 }
 
@@ -78,10 +98,14 @@ func Distinct(entries []Entry) (int, error) {
 			return i, fmt.Errorf("there are more than %d keys; revoke some", MaxKeys)
 		case names[name]:
 			return i, fmt.Errorf("there is already a key named %q", entry.Name)
-		case hashes[entry.Hash] != "":
-			return i, fmt.Errorf("%q is the same key as %q", entry.Name, hashes[entry.Hash])
 		}
-		names[name], hashes[entry.Hash] = true, entry.Name
+		names[name] = true
+		for _, hash := range []string{entry.Hash, entry.PreviousHash} {
+			if hash != "" && hashes[hash] != "" {
+				return i, fmt.Errorf("%q is the same key as %q", entry.Name, hashes[hash])
+			}
+			hashes[hash] = entry.Name
+		}
 	}
 	return 0, nil
 }

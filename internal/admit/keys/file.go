@@ -23,8 +23,24 @@ type keyFile struct {
 	Keys    []Entry `json:"keys"`
 }
 
-// List returns the keys in the folder's key file. It has none if it does not exist.
+// List returns the keys in the folder's key file, with their labels. It has none if it does not exist.
 func List(dir string) ([]Entry, error) {
+	entries, err := readKeys(dir)
+	if err != nil {
+		return nil, err
+	}
+	labels, err := ReadLabels(dir)
+	if err != nil {
+		return nil, err
+	}
+	for i := range entries {
+		entries[i].Labels = labels[entries[i].Name].With(entries[i].Labels)
+	}
+	return entries, nil
+}
+
+// readKeys leaves the labels' file alone, since serving must not depend on it.
+func readKeys(dir string) ([]Entry, error) {
 	path := filepath.Join(dir, FileName)
 	var file keyFile
 	if err := readStored(path, &file); errors.Is(err, fs.ErrNotExist) {
@@ -40,16 +56,23 @@ func List(dir string) ([]Entry, error) {
 	if _, err := Distinct(file.Keys); err != nil {
 		return nil, fmt.Errorf("%s %w: %w", path, errBroken, err)
 	}
-	return file.Keys, nil
+	return joinPrevious(file.Keys), nil
 }
 
 // Add stores a key, whose Hash must be set.
-func Add(dir string, entry Entry) error {
+func Add(dir string, entry Entry) error { return AddDelivered(dir, entry, nil) }
+
+// AddDelivered is Add, but it calls deliver once the key is known to be acceptable, and stores nothing
+// if that fails. So no key exists whose secret nobody has.
+func AddDelivered(dir string, entry Entry, deliver func() error) error {
 	entry.Created = time.Now().UTC().Truncate(time.Second)
 	if err := entry.Normalize(); err != nil {
 		return err
 	}
-	return edit(dir, func(entries []Entry) ([]Entry, error) { return append(entries, entry), nil })
+	if previousName.MatchString(entry.Name) {
+		return errors.New("that name is kept for the previous secret of a rotated key")
+	}
+	return edit(dir, func(entries []Entry) ([]Entry, error) { return append(entries, entry), nil }, deliver)
 }
 
 // Change applies change to the key of that name, in any letter case.
@@ -57,26 +80,28 @@ func Change(dir, name string, change func(*Entry)) error {
 	return editNamed(dir, name, func(entries []Entry, i int) ([]Entry, error) {
 		change(&entries[i])
 		return entries, entries[i].Normalize()
-	})
+	}, nil)
 }
 
 // Revoke removes the key of that name, in any letter case.
 func Revoke(dir, name string) error {
-	return editNamed(dir, name, func(entries []Entry, i int) ([]Entry, error) { return slices.Delete(entries, i, i+1), nil })
+	return editNamed(dir, name, func(entries []Entry, i int) ([]Entry, error) {
+		return slices.Delete(entries, i, i+1), nil
+	}, nil)
 }
 
-func editNamed(dir, name string, change func(entries []Entry, i int) ([]Entry, error)) error {
+func editNamed(dir, name string, change func(entries []Entry, i int) ([]Entry, error), deliver func() error) error {
 	return edit(dir, func(entries []Entry) ([]Entry, error) {
 		i := slices.IndexFunc(entries, func(e Entry) bool { return strings.EqualFold(e.Name, strings.TrimSpace(name)) })
 		if i < 0 {
 			return nil, ErrUnknownName
 		}
 		return change(entries, i)
-	})
+	}, deliver)
 }
 
 // edit leaves a file that it cannot read as it is.
-func edit(dir string, change func([]Entry) ([]Entry, error)) error {
+func edit(dir string, change func([]Entry) ([]Entry, error), deliver func() error) error {
 	path := filepath.Join(dir, FileName)
 	return files.Locked(path, func() error {
 		entries, err := List(dir)
@@ -86,9 +111,18 @@ func edit(dir string, change func([]Entry) ([]Entry, error)) error {
 		if entries, err = change(entries); err != nil {
 			return err
 		}
-		if _, err := Distinct(entries); err != nil {
+		stored := asStored(entries)
+		if _, err := Distinct(stored); err != nil {
 			return err
 		}
-		return writeStored(path, keyFile{formatVersion, entries})
+		if deliver != nil {
+			if err := deliver(); err != nil {
+				return err
+			}
+		}
+		if err := storeLabels(dir, entries); err != nil {
+			return err
+		}
+		return writeStored(path, keyFile{formatVersion, stored})
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"reflect"
 	"runtime"
 	"strings"
 	"sync"
@@ -26,7 +27,7 @@ func TestFormat1OpensWhole(t *testing.T) {
 		Name: "batch", Hash: Hash("example"), Role: "client", Priority: -1, RequestsPerMinute: 60, TokensPerDay: 2_000_000, MaxConcurrent: 4,
 		Created: time.Date(2026, 12, 25, 17, 0, 0, 0, time.UTC), Expires: time.Date(2126, 1, 31, 0, 0, 0, 0, time.UTC),
 	}
-	if len(entries) != 1 || entries[0] != want {
+	if len(entries) != 1 || !reflect.DeepEqual(entries[0], want) {
 		t.Errorf("got %+v", entries)
 	}
 	usage, err := ReadUsage("testdata/v1")
@@ -44,7 +45,7 @@ func TestAFileThatAnEditorSavedIsTheSame(t *testing.T) {
 	must(t, os.WriteFile(filepath.Join(dir, FileName), []byte(saved), 0o600))
 	got, err := List(dir)
 	must(t, err)
-	if want, _ := List("testdata/v1"); got[0] != want[0] {
+	if want, _ := List("testdata/v1"); !reflect.DeepEqual(got[0], want[0]) {
 		t.Errorf("got %+v", got)
 	}
 }

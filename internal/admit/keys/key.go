@@ -20,9 +20,9 @@ const handoverGrace = 50 * time.Millisecond
 
 // Key is a valid key in a running proxy, with the state of its limits.
 type Key struct {
-	sum      []byte
 	entry    atomic.Pointer[Entry]
 	usage    *usageBook
+	owners   *ownerBook
 	lifetime context.Context
 	revoke   context.CancelFunc
 
@@ -32,8 +32,8 @@ type Key struct {
 	limiter *rate.Limiter // nil without a limit
 }
 
-func newKey(sum []byte, usage *usageBook) *Key {
-	key := &Key{sum: sum, usage: usage}
+func newKey(usage *usageBook, owners *ownerBook) *Key {
+	key := &Key{usage: usage, owners: owners}
 	key.lifetime, key.revoke = context.WithCancel(context.Background())
 	return key
 }
@@ -69,12 +69,11 @@ func (k *Key) Admit() (done func(tokens int64, estimated bool), err error) {
 	if !k.awaitRoom(entry.MaxConcurrent) {
 		return nil, overLimit("concurrency_limit_exceeded", time.Second, "This key may have %s open at once.", human.Count(entry.MaxConcurrent, "request"))
 	}
-	now := time.Now()
-	if entry.TokensPerDay > 0 && k.usage.tokens(entry.Name, now) >= entry.TokensPerDay {
-		midnight := now.UTC().Truncate(24 * time.Hour).Add(24 * time.Hour)
-		return nil, overLimit("token_limit_exceeded", midnight.Sub(now), "This key has used its %d tokens for today. The count starts again at 00:00 UTC.", entry.TokensPerDay)
+	if err := k.CheckBudget(); err != nil {
+		return nil, err
 	}
 	if k.limiter != nil {
+		now := time.Now()
 		if turn := k.limiter.ReserveN(now, 1); turn.DelayFrom(now) > 0 {
 			turn.CancelAt(now)
 			return nil, overLimit("rate_limit_exceeded", turn.DelayFrom(now), "This key may make %s a minute.", human.Count(entry.RequestsPerMinute, "request"))

@@ -3,8 +3,10 @@ package keys
 import (
 	"errors"
 	"log/slog"
+	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -155,5 +157,90 @@ func TestABrokenUsageFileIsSetAside(t *testing.T) {
 	aside, _ := filepath.Glob(filepath.Join(dir, usageFileName+".broken-*"))
 	if usage, err := ReadUsage(dir); len(aside) != 1 || usage["fixed"].Tokens != 5 {
 		t.Errorf("set aside %v; usage %+v, %v", aside, usage, err)
+	}
+}
+
+func TestFixedKeysChangeWhileRunning(t *testing.T) {
+	ring := open(t, t.TempDir(), Entry{Name: "stored"})
+	defer ring.Close()
+	fixed, stored := identify(t, ring, "fixed"), identify(t, ring, "stored")
+	added := Entry{Name: "added", Hash: Hash("added"), Role: "client"}
+	ring.SetFixed([]Entry{{Name: "fixed", Hash: Hash("fixed"), Role: "admin", Priority: 2}, added})
+	if identify(t, ring, "added"); fixed.Priority() != 2 || fixed.Lifetime().Err() != nil {
+		t.Error("the key that stayed should have changed in place")
+	}
+	ring.SetFixed([]Entry{added})
+	_, err := ring.Identify("fixed")
+	expectRefusal(t, err, "invalid_api_key", 0)
+	if fixed.Lifetime().Err() == nil || stored.Lifetime().Err() != nil {
+		t.Error("only the key that went should have ended")
+	}
+}
+
+func TestTheDailyLimitHoldsWhenUsageIsDatedInTheFuture(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir, log := t.TempDir(), new(strings.Builder)
+		must(t, Add(dir, Entry{Name: "a", Hash: Hash("a"), TokensPerDay: 100}))
+		future := `{"version":1,"keys":{"a":{"day":"2031-05-05","tokens":40,"last_used":"2031-05-05T00:00:00Z"}}}`
+		must(t, os.WriteFile(filepath.Join(dir, usageFileName), []byte(future), 0o600))
+		ring, err := Open(dir, nil, slog.New(slog.NewTextHandler(log, nil)))
+		must(t, err)
+		key := identify(t, ring, "a")
+		spend(t, key, 60, false)
+		time.Sleep(time.Hour)
+		expectRefusal(t, key.CheckBudget(), "token_limit_exceeded", 23*time.Hour)
+		time.Sleep(23 * time.Hour)
+		spend(t, key, 1, false)
+		ring.Close()
+		if !strings.Contains(log.String(), "dated in the future") {
+			t.Errorf("the log has %q", log)
+		}
+	})
+}
+
+func TestALimitedKeyStatesWhatIsLeft(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ring := open(t, t.TempDir(), Entry{Name: "a", TokensPerDay: 100, RequestsPerMinute: 6, MaxConcurrent: 2})
+		defer ring.Close()
+		time.Sleep(23 * time.Hour)
+		spend(t, identify(t, ring, "a"), 130, false)
+		header := http.Header{}
+		if identify(t, ring, "fixed").StateLimits(header); len(header) > 0 {
+			t.Errorf("a key without limits states %v", header)
+		}
+		identify(t, ring, "a").StateLimits(header)
+		for name, want := range map[string]string{
+			"limit-tokens": "100", "remaining-tokens": "0", "reset-tokens": "1h0m0s",
+			"limit-requests": "6", "remaining-requests": "5", "reset-requests": "10s",
+			"limit-concurrent": "2", "remaining-concurrent": "2",
+		} {
+			if got := header.Get("x-ratelimit-" + name); got != want {
+				t.Errorf("%s is %q, want %s", name, got, want)
+			}
+		}
+	})
+}
+
+func TestOwnersOutlastTheProcessAndAFullFile(t *testing.T) {
+	dir := t.TempDir()
+	for _, name := range []string{"a", "b"} {
+		ring := open(t, dir, Entry{Name: name})
+		identify(t, ring, name).NoteOwned("of " + name)
+		identify(t, ring, name).NoteOwned("of both")
+		ring.Close()
+		path := filepath.Join(dir, ownersFileName)
+		lines, err := os.ReadFile(path)
+		must(t, err)
+		must(t, os.WriteFile(path, append(make([]byte, maxOwnersBytes), lines...), 0o600))
+	}
+	ring := open(t, dir)
+	defer ring.Close()
+	for id, want := range map[string]string{"of a": "a", "of b": "b", "of both": "a", "of nobody": ""} {
+		if got := identify(t, ring, "fixed").StoredOwner(id); got != want {
+			t.Errorf("%q belongs to %q, want %q", id, got, want)
+		}
+	}
+	if _, err := os.Stat(filepath.Join(dir, ownersFileName+olderSuffix)); err != nil {
+		t.Errorf("the full file was not set aside: %v", err)
 	}
 }

@@ -49,8 +49,19 @@ func (u Usage) plus(more Usage) Usage {
 	return u
 }
 
+// notAfter takes usage that is dated in the future, as after a wrong clock, for today's. Otherwise
+// nothing would be added to it, and the daily limit would be off until that day.
+func (u Usage) notAfter(now time.Time) Usage {
+	if u.LastUsed.After(now) {
+		u.LastUsed = now.UTC()
+	}
+	u.Day = min(u.Day, day(now))
+	return u
+}
+
 // On returns the usage as it stands on the day of now.
 func (u Usage) On(now time.Time) Usage {
+	u = u.notAfter(now)
 	if u.Day != day(now) {
 		return Usage{Day: day(now), LastUsed: u.LastUsed}
 	}
@@ -77,10 +88,11 @@ func ReadUsage(dir string) (map[string]Usage, error) {
 // usageBook counts in memory and saves off the request path. It saves by adding to the file, so
 // proxies that share a folder share their keys' daily limits.
 type usageBook struct {
-	dir      string
-	log      *slog.Logger
-	warnings rate.Sometimes
-	saving   sync.Mutex
+	dir          string
+	log          *slog.Logger
+	warnings     rate.Sometimes
+	dateWarnings rate.Sometimes
+	saving       sync.Mutex
 
 	mu      sync.Mutex
 	totals  map[string]Usage
@@ -94,12 +106,32 @@ func openUsage(dir string, log *slog.Logger) *usageBook {
 	if err != nil {
 		log.Warn("the keys' daily usage starts from zero", "cause", err)
 	}
-	return &usageBook{dir: dir, log: log, warnings: rate.Sometimes{Interval: time.Hour}, totals: totals, unsaved: map[string]Usage{}}
+	b := &usageBook{dir: dir, log: log, totals: totals, unsaved: map[string]Usage{}}
+	b.warnings.Interval, b.dateWarnings.Interval = time.Hour, time.Hour
+	b.mendDates(totals)
+	return b
+}
+
+func (b *usageBook) mendDates(stored map[string]Usage) {
+	now := time.Now()
+	for name, used := range stored {
+		stored[name] = used.notAfter(now)
+		if stored[name].Day != used.Day {
+			b.dateWarnings.Do(func() {
+				b.log.Warn(usageFileName+" is dated in the future, so its counts are taken for today's; check the clock",
+					"key", name, "day", used.Day)
+			})
+		}
+	}
 }
 
 func (b *usageBook) add(name string, used Usage) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if used.Day != "" && b.totals[name].Day > used.Day { // the clock may have been set back
+		now := time.Now()
+		b.totals[name], b.unsaved[name] = b.totals[name].notAfter(now), b.unsaved[name].notAfter(now)
+	}
 	b.totals[name], b.unsaved[name] = b.totals[name].plus(used), b.unsaved[name].plus(used)
 	if b.timer == nil && !b.closed {
 		b.timer = time.AfterFunc(saveDelay, b.save)
@@ -164,6 +196,7 @@ func (b *usageBook) addToFile(batch map[string]Usage) (stored map[string]Usage, 
 		if err != nil {
 			return err
 		}
+		b.mendDates(stored)
 		addAll(stored, batch)
 		maps.DeleteFunc(stored, func(_ string, used Usage) bool { return time.Since(used.LastUsed) > keepUnused })
 		return writeStored(path, usageFile{formatVersion, stored})

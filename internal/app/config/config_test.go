@@ -136,7 +136,9 @@ func TestPathsStartFromTheFilesFolder(t *testing.T) {
 
 func TestKeyLinesReadBack(t *testing.T) {
 	entry := keys.Entry{Name: `a: "b" #c`, Hash: keys.Hash("a"), Role: "monitor", Expires: time.Date(2127, 1, 2, 3, 4, 5, 0, time.UTC), Priority: -2, TokensPerDay: 9}
-	if c, err := resolve(t, "keys:\n"+KeyLines(entry)); err != nil || !slices.Equal(c.Keys, []keys.Entry{entry}) {
+	entry.Labels = keys.Labels{"team": `R&D: "x", é`, "floor": "3"}
+	entry.PreviousHash, entry.PreviousExpires = keys.Hash("b"), entry.Expires
+	if c, err := resolve(t, "keys:\n"+KeyLines(entry)); err != nil || !reflect.DeepEqual(c.Keys, []keys.Entry{entry}) {
 		t.Errorf("got %+v and %v", c.Keys, err)
 	}
 }

@@ -123,6 +123,12 @@ func namesOf(settings []setting) string {
 }
 
 func (f yamlFile) readValue(node *yaml.Node, s setting) error {
+	if labels, ok := s.value.Addr().Interface().(*keys.Labels); ok {
+		if node.Decode(labels) != nil {
+			return errors.New("takes names and values like {team: search}")
+		}
+		return nil
+	}
 	if node.Kind == yaml.ScalarNode {
 		text := strings.TrimSpace(node.Value)
 		// A path in the file starts from the file's folder, wherever the proxy is started.

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"encoding/json"
 	"fmt"
 	"strings"
 	"time"
@@ -19,6 +20,9 @@ func KeyLines(entry keys.Entry) string {
 		switch value := s.value.Interface().(type) {
 		case string:
 			fmt.Fprintf(&lines, "%s%s: %q\n", indent, s.name, value)
+		case keys.Labels:
+			text, _ := json.Marshal(value) // strings always marshal, and JSON is YAML
+			fmt.Fprintf(&lines, "%s%s: %s\n", indent, s.name, text)
 		case time.Time:
 			fmt.Fprintf(&lines, "%s%s: %s\n", indent, s.name, value.Format(time.RFC3339))
 		default:

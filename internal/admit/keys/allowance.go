@@ -1,0 +1,64 @@
+package keys
+
+import (
+	"net/http"
+	"strconv"
+	"time"
+)
+
+// CheckBudget returns the refusal for a key that has used its tokens for today.
+func (k *Key) CheckBudget() error {
+	entry := k.entry.Load()
+	if entry.TokensPerDay == 0 {
+		return nil
+	}
+	now := time.Now()
+	if k.usage.tokens(entry.Name, now) < entry.TokensPerDay {
+		return nil
+	}
+	return overLimit("token_limit_exceeded", untilMidnight(now),
+		"This key has used its %d tokens for today. The count starts again at 00:00 UTC.", entry.TokensPerDay)
+}
+
+func untilMidnight(now time.Time) time.Duration {
+	return now.UTC().Truncate(24 * time.Hour).Add(24 * time.Hour).Sub(now)
+}
+
+// LimitsWork reports whether the key has a limit that holds only if its requests are seen to their end.
+func (k *Key) LimitsWork() bool {
+	entry := k.entry.Load()
+	return entry.TokensPerDay > 0 || entry.MaxConcurrent > 0
+}
+
+// StateLimits sets the x-ratelimit headers of each limit that the key has, as OpenAI's API writes them.
+func (k *Key) StateLimits(header http.Header) {
+	entry := k.entry.Load()
+	if entry.RequestsPerMinute == 0 && !k.LimitsWork() {
+		return
+	}
+	state := func(what string, limit, left int64) {
+		header["X-Ratelimit-Limit-"+what] = []string{strconv.FormatInt(limit, 10)}
+		header["X-Ratelimit-Remaining-"+what] = []string{strconv.FormatInt(max(0, left), 10)}
+	}
+	now := time.Now()
+	if limit := entry.TokensPerDay; limit > 0 {
+		state("Tokens", limit, limit-k.usage.tokens(entry.Name, now))
+		header["X-Ratelimit-Reset-Tokens"] = []string{wholeSeconds(untilMidnight(now))}
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.limiter != nil {
+		limit, left := k.limiter.Burst(), k.limiter.TokensAt(now)
+		state("Requests", int64(limit), int64(left))
+		refill := time.Duration((1 - left/float64(limit)) * float64(time.Minute))
+		header["X-Ratelimit-Reset-Requests"] = []string{wholeSeconds(refill.Round(time.Millisecond))}
+	}
+	if limit := entry.MaxConcurrent; limit > 0 {
+		state("Concurrent", int64(limit), int64(limit-k.open))
+	}
+}
+
+// wholeSeconds rounds up, so that a client which waits that long is not early.
+func wholeSeconds(d time.Duration) string {
+	return (d + time.Second - 1).Truncate(time.Second).String()
+}

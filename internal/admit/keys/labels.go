@@ -1,0 +1,120 @@
+package keys
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"waitscope/internal/human"
+)
+
+const (
+	// Labels have a file of their own, since the first release refuses a key file with unknown fields.
+	labelsFileName = "key-labels.json"
+	maxLabels      = 16
+	maxLabelBytes  = 64
+)
+
+var labelName = regexp.MustCompile(`^[a-z][a-z0-9_]{0,31}$`)
+
+// Labels say whose a key is, such as team=search.
+type Labels map[string]string
+
+// ParseLabels reads texts like team=search. An empty value is kept: With takes it for a removal.
+func ParseLabels(texts []string) (Labels, error) {
+	labels := Labels{}
+	for _, text := range texts {
+		name, value, ok := strings.Cut(text, "=")
+		if !ok {
+			return nil, fmt.Errorf("%q is not a label like team=search", text)
+		}
+		labels[name] = value
+	}
+	return labels, nil
+}
+
+// With returns the labels after these changes, with names in lower case. An empty value removes one.
+func (l Labels) With(changes Labels) Labels {
+	merged := Labels{}
+	for _, from := range []Labels{l, changes} {
+		for name, value := range from {
+			merged[strings.ToLower(strings.TrimSpace(name))] = strings.TrimSpace(value)
+		}
+	}
+	maps.DeleteFunc(merged, func(_, value string) bool { return value == "" })
+	if len(merged) == 0 {
+		return nil
+	}
+	return merged
+}
+
+func (l Labels) String() string {
+	var pairs []string
+	for _, name := range slices.Sorted(maps.Keys(l)) {
+		pairs = append(pairs, name+"="+l[name])
+	}
+	return strings.Join(pairs, ",")
+}
+
+func (l Labels) check() error {
+	if len(l) > maxLabels {
+		return fmt.Errorf("a key takes up to %d labels", maxLabels)
+	}
+	for name, value := range l {
+		if !labelName.MatchString(name) {
+			return fmt.Errorf("the label's name %q is not a letter and up to 31 more letters, digits or _", name)
+		}
+		if len(value) > maxLabelBytes || human.Plain(value) != value {
+			return fmt.Errorf("the label %s takes up to %d bytes of printable text", name, maxLabelBytes)
+		}
+	}
+	return nil
+}
+
+type labelsFile struct {
+	Version int               `json:"version"`
+	Keys    map[string]Labels `json:"keys"`
+}
+
+// ReadLabels returns the labels of the key file's keys by name. A revoked key's stay, since the
+// history still has its requests.
+func ReadLabels(dir string) (map[string]Labels, error) {
+	path := filepath.Join(dir, labelsFileName)
+	var file labelsFile
+	if err := readStored(path, &file); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	all := map[string]Labels{}
+	for name, labels := range file.Keys {
+		all[name] = labels.With(nil)
+		if err := all[name].check(); err != nil {
+			return nil, fmt.Errorf("%s %w: %w", path, errBroken, err)
+		}
+	}
+	return all, nil
+}
+
+// storeLabels writes the file only if the entries' labels differ from it.
+func storeLabels(dir string, entries []Entry) error {
+	before, err := ReadLabels(dir)
+	if err != nil {
+		return err
+	}
+	after := map[string]Labels{}
+	if len(before) <= 2*MaxKeys { // past that, revoked keys are forgotten
+		after = maps.Clone(before)
+	}
+	for _, entry := range entries {
+		after[entry.Name] = entry.Labels
+	}
+	maps.DeleteFunc(after, func(_ string, labels Labels) bool { return len(labels) == 0 })
+	if maps.EqualFunc(before, after, maps.Equal) {
+		return nil
+	}
+	return writeStored(filepath.Join(dir, labelsFileName), labelsFile{formatVersion, after})
+}
