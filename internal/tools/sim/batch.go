@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -56,6 +57,8 @@ func (q *sequence) decoding() bool { return q.OutputTokens > 0 && q.pending() ==
 type engine struct {
 	options Options
 	metrics *batchMetrics
+
+	preemptions atomic.Int64
 
 	mu               sync.Mutex
 	arrived          []*sequence // not yet seen: the scheduler looks only between steps
@@ -189,6 +192,7 @@ func (e *engine) preemptNewest() {
 	q.computed = 0
 	q.Preemptions++
 	e.running, e.waiting = without(e.running, q), slices.Insert(e.waiting, 0, q)
+	e.preemptions.Add(1)
 	e.metrics.preemptions.Inc()
 }
 

@@ -126,6 +126,12 @@ func (s *Server) Load() (running, waiting int) {
 	return s.slots.load()
 }
 
+// BatchLoad returns a batching server's gauges, with its KV cache's use from 0 to 1, and its preemptions so far.
+func (s *Server) BatchLoad() (running, waiting int, usage float64, preemptions int) {
+	running, waiting, usage = s.engine.load()
+	return running, waiting, usage, int(s.engine.preemptions.Load())
+}
+
 func (s *Server) guard(next http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		key := cmp.Or(strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "), r.Header.Get("X-Api-Key"))
