@@ -20,7 +20,7 @@ type Endpoint struct {
 // Endpoints lists every path that runs a model. Where servers share a path but not a format, the
 // reply is read in each dialect at once; their field names do not clash.
 var Endpoints = compile([]*Endpoint{
-	{Operation: "chat", Paths: []string{"/v1/chat/completions", "/chat/completions"}, Generates: true, takesUsageOption: true, dialects: []dialect{openAI}},
+	{Operation: "chat", Paths: []string{"/v1/chat/completions", "/chat/completions"}, Generates: true, takesUsageOption: true, dialects: []dialect{openAI, sglangChat}},
 	{Operation: "chat", Paths: []string{"/v1/responses", "/responses"}, Generates: true, dialects: []dialect{responses}},
 	{Operation: "chat", Paths: []string{"/v1/messages"}, Generates: true, dialects: []dialect{anthropic}},
 	{Operation: "chat", Paths: []string{"/api/chat"}, Generates: true, streamsByDefault: true, dialects: []dialect{ollama, openAI}},
