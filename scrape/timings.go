@@ -2,6 +2,7 @@ package scrape
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"net/url"
@@ -13,7 +14,7 @@ import (
 )
 
 // Timings are the histograms from which a batching server's queue times are estimated. One that the
-// page lacks is zero, since SGLang shows a histogram only after its first request. Start is not set.
+// page lacks is zero, since SGLang and DJL Serving show one only after their first request. Start is not set.
 type Timings struct {
 	Asked, Answered                   time.Time // the page was written between these
 	Queue, Prefill, Decode, TTFT, E2E Timing
@@ -22,12 +23,15 @@ type Timings struct {
 
 var errNoTimings = errors.New("the server's page has no timings of a batching server")
 
-// ReadTimings reads a few lines of vLLM's or SGLang's metrics page, beside Run and at far less cost
-// than a scrape. It changes no Snapshot.
+// ReadTimings reads a few lines of the metrics page of vLLM, SGLang or DJL Serving, beside Run and at
+// far less cost than a scrape. It changes no Snapshot.
 func (s *Scraper) ReadTimings(ctx context.Context) (Timings, error) {
 	of, server := &vllm, s.targets[0]
-	if s.Latest().Kind == KindSGLang {
+	switch s.Latest().Kind {
+	case KindSGLang:
 		of = &sglang
+	case KindDJL:
+		of = &djl
 	}
 	route := of.metricsPath
 	if server.reader.fixedPath {
@@ -87,7 +91,8 @@ func (r *reader) readTimings(ctx context.Context, of *kind, route string) (Timin
 // timingLines leaves out the buckets, which are most of a page, and SGLang's other stages.
 func timingLines(body []byte, of *kind) (kept []byte) {
 	for line := range bytes.Lines(body) {
-		own := slices.ContainsFunc(of.prefixes, func(prefix string) bool { return bytes.HasPrefix(line, []byte(prefix)) })
+		own := of.names.unprefixed && line[0] != '#' ||
+			slices.ContainsFunc(of.prefixes, func(prefix string) bool { return bytes.HasPrefix(line, []byte(prefix)) })
 		otherStage := bytes.Contains(line, []byte(sglangStageTime)) && !bytes.Contains(line, []byte(sglangPrefillTag))
 		if own && !otherStage && !bytes.Contains(line, []byte("_bucket{")) {
 			kept = append(kept, line...)
@@ -99,7 +104,7 @@ func timingLines(body []byte, of *kind) (kept []byte) {
 func (p page) sumAndCount(expression string) Timing {
 	for name := range strings.SplitSeq(expression, " | ") {
 		if seconds, count := p.sum(name+"_sum"), p.sum(name+"_count"); seconds != nil && count != nil {
-			return Timing{Seconds: *seconds, Count: whole(0, *count)}
+			return Timing{Seconds: *seconds / cmp.Or(p.kind.names.perSecond, 1), Count: whole(0, *count)}
 		}
 	}
 	return Timing{}
