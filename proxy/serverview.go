@@ -2,8 +2,9 @@ package proxy
 
 import (
 	"cmp"
-	"strings"
 	"time"
+
+	"waitscope/internal/measure/modelname"
 )
 
 // The kinds of server whose ways the proxy must know.
@@ -35,10 +36,7 @@ func newServerView(state ServerState, before *serverView) *serverView {
 }
 
 // modelKey is the same for every spelling that Ollama takes for a model.
-func modelKey(model string) string {
-	key := strings.TrimSuffix(strings.ToLower(model), ":latest")
-	return strings.TrimPrefix(strings.TrimPrefix(key, "registry.ollama.ai/"), "library/")
-}
+func modelKey(model string) string { return modelname.Key(model) }
 
 // modelName is a model's name in Records. Ollama repeats the client's spelling.
 func (v *serverView) modelName(model string) string {

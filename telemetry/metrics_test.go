@@ -117,6 +117,15 @@ func TestInventedModelsDoNotCrowdOutTheServers(t *testing.T) {
 	}
 }
 
+func TestOllamasListedModelsAreSpelledAsInRecords(t *testing.T) {
+	snapshot := &scrape.Snapshot{Kind: scrape.KindOllama, Models: []scrape.Model{{Name: "Tiny:latest", Loaded: true}}}
+	telemetry := start(t, Options{Snapshot: func() *scrape.Snapshot { return snapshot }})
+	wantLines(t, page(telemetry, ""), `waitscope_server_model_loaded{gen_ai_request_model="tiny"} 1`)
+	if got := newModelNames().label(&proxy.Record{Model: "tiny"}, snapshot); got != "tiny" {
+		t.Errorf("a listed model became %q", got)
+	}
+}
+
 func TestLoadBands(t *testing.T) {
 	for inFlight, want := range map[int]string{0: "0", 1: "1", 2: "2-3", 3: "2-3", 4: "4-7", 7: "4-7", 8: "8-15", 15: "8-15", 16: "16+", 5000: "16+"} {
 		if got := loadBand(inFlight); got != want {

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync"
 
+	"waitscope/internal/measure/modelname"
 	"waitscope/proxy"
 	"waitscope/scrape"
 )
@@ -70,8 +71,16 @@ func (m *modelNames) label(r *proxy.Record, snapshot *scrape.Snapshot) string {
 
 func lists(snapshot *scrape.Snapshot, name string) bool {
 	return snapshot != nil && (snapshot.Model == name || slices.ContainsFunc(snapshot.Models, func(m scrape.Model) bool {
-		return m.Name == name || m.Name == name+":latest" // Ollama's default tag
+		return listedName(snapshot, m) == name || m.Name == name+":latest" // Ollama's default tag
 	}))
+}
+
+// listedName spells a model of the server's list as Records do.
+func listedName(snapshot *scrape.Snapshot, model scrape.Model) string {
+	if snapshot.Kind == scrape.KindOllama {
+		return modelname.Key(model.Name)
+	}
+	return model.Name
 }
 
 func providerName(snapshot *scrape.Snapshot) string {

@@ -23,7 +23,7 @@ func collectHealth(c *collection, s *scrape.Snapshot) {
 		c.gauge(definition{"waitscope.scrape.age", "s", "Time since the last scrape that worked."}, c.now.Sub(s.ScrapedAt).Seconds())
 	}
 	for _, model := range s.Models {
-		name := keyModel.String(model.Name)
+		name := keyModel.String(listedName(s, model))
 		c.gauge(definition{"waitscope.server.model.loaded", "", "1 if the model is loaded."}, oneIf(model.Loaded), name)
 		if model.MemoryBytes != nil {
 			c.gauge(definition{"waitscope.server.model.memory", "By", "Memory that a loaded model takes."}, float64(*model.MemoryBytes), name)
@@ -109,7 +109,7 @@ func eachReading[T any](s *scrape.Snapshot, read func(scrape.Model) *T, give fun
 	perModel := false
 	for _, model := range s.Models {
 		if value := read(model); value != nil {
-			give(*value, modelAttribute(model.Name))
+			give(*value, modelAttribute(listedName(s, model)))
 			perModel = true
 		}
 	}

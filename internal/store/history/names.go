@@ -1,13 +1,10 @@
 package history
 
-import "strings"
+import "waitscope/internal/measure/modelname"
 
 // ModelKey returns the one spelling of all those that Ollama takes for a model. The first release
 // stored the client's.
-func ModelKey(model string) string {
-	key := strings.TrimSuffix(strings.ToLower(model), ":latest")
-	return strings.TrimPrefix(strings.TrimPrefix(key, "registry.ollama.ai/"), "library/")
-}
+func ModelKey(model string) string { return modelname.Key(model) }
 
 // Servers holds a value for each server of one instance. A request that names no server, as the first
 // release's do, is taken to have gone to that of the request before it.
