@@ -17,6 +17,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -41,7 +42,7 @@ type Client struct {
 	address string
 	tls     *tls.Config
 	// pools has one for connections last used for a reply of known length, and one for streams,
-	// since old llama.cpp builds close a connection after a stream without saying so.
+	// since a server may close after a stream without saying so.
 	pools   [2]pool
 	waiting atomic.Int64 // new connections that the server has not answered on yet
 }
@@ -108,7 +109,7 @@ type Conn struct {
 	aborted atomic.Bool
 
 	idleSince time.Time
-	expiry    *time.Timer
+	pool      *pool // the last that kept it; nil for a new one
 }
 
 // Receive reads the headers of the reply to request, past any interim ones.
@@ -117,6 +118,9 @@ func (c *Conn) Receive(request *http.Request) (*http.Response, error) {
 	c.limited.N = maxHeaderBytes
 	for {
 		if _, err := c.reader.Peek(1); err != nil {
+			if c.pool != nil && !c.aborted.Load() {
+				c.pool.suspend()
+			}
 			return nil, ErrNoReply
 		}
 		reply, err := http.ReadResponse(c.reader, request)
@@ -124,11 +128,28 @@ func (c *Conn) Receive(request *http.Request) (*http.Response, error) {
 			return nil, ErrMalformed
 		}
 		if reply.StatusCode >= http.StatusOK || reply.StatusCode == http.StatusSwitchingProtocols {
-			c.limited.N = math.MaxInt64
+			c.beginBody(reply)
 			return reply, nil
 		}
 	}
 }
+
+func (c *Conn) beginBody(reply *http.Response) {
+	c.limited.N = math.MaxInt64
+	if len(reply.TransferEncoding) == 0 || reply.Body == http.NoBody {
+		return
+	}
+	reply.Body = &chunkedBody{conn: c, reply: reply}
+	// llama.cpp closes a connection after a stream without saying so. A balancer in between hides that,
+	// may hand the closing connection to any later request on one of ours, and then just hangs up.
+	if isLlamaCpp(reply) {
+		for i := range c.client.pools {
+			c.client.pools[i].suspend()
+		}
+	}
+}
+
+func isLlamaCpp(reply *http.Response) bool { return slices.Contains(reply.Header["Server"], "llama.cpp") }
 
 func (c *Conn) answered() {
 	if c.fresh {
@@ -162,17 +183,24 @@ func (c *Conn) Abort() {
 // pass nil for any other.
 func (c *Conn) Release(whole *http.Response) {
 	c.answered()
-	// Some servers close after any error. And while a new connection is unanswered, it may be
-	// waiting for the very thread that this one would keep.
-	if whole == nil || whole.Close || whole.StatusCode >= http.StatusBadRequest || c.client.waiting.Load() > 0 ||
+	// Some servers close after any error.
+	if whole == nil || whole.Close || whole.StatusCode >= http.StatusBadRequest ||
 		!c.sent.Load() || c.aborted.Load() || c.HasArrived() {
 		c.Abort()
 		return
 	}
 	c.sent.Store(false)
-	if whole.ContentLength < 0 {
-		c.client.pools[0].put(c)
-	} else {
-		c.client.pools[1].put(c)
+	keeping, pool := plainKeeping, &c.client.pools[0]
+	if isLlamaCpp(whole) {
+		keeping = llamaCppKeeping
 	}
+	if whole.ContentLength >= 0 {
+		pool = &c.client.pools[1]
+	}
+	// A new connection that is unanswered may be waiting for the very thread that this one would keep.
+	if keeping.holdsThread && c.client.waiting.Load() > 0 {
+		c.Abort()
+		return
+	}
+	pool.put(c, keeping)
 }

@@ -19,6 +19,7 @@ const streamReply = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\no
 type rawServer struct {
 	client                *Client
 	connections, requests atomic.Int64
+	delay                 atomic.Int64
 	open                  sync.Map
 }
 
@@ -47,6 +48,7 @@ func serveRaw(t *testing.T, reply string, keep time.Duration) *rawServer {
 					}
 					_, _ = io.Copy(io.Discard, request.Body)
 					s.requests.Add(1)
+					time.Sleep(time.Duration(s.delay.Load()))
 					_, _ = io.WriteString(socket, reply)
 					_ = socket.SetReadDeadline(time.Now().Add(keep))
 				}
@@ -107,6 +109,44 @@ func TestConnectionsAreReusedButNotAfterARestart(t *testing.T) {
 	}
 	if err := s.post(t); err != nil {
 		t.Errorf("after the server closed every connection: %v", err)
+	}
+}
+
+// overlap has 8 clients send 40 requests each, to a server whose headers come late.
+func (s *rawServer) overlap(t *testing.T) {
+	s.delay.Store(int64(30 * time.Millisecond))
+	var clients sync.WaitGroup
+	for range 8 {
+		clients.Go(func() {
+			for range 40 {
+				if err := s.post(t); err != nil {
+					t.Error(err)
+				}
+			}
+		})
+	}
+	clients.Wait()
+}
+
+func TestOverlappingClientsReuseTheirConnections(t *testing.T) {
+	s := serveRaw(t, streamReply, time.Minute)
+	s.overlap(t)
+	// A busy machine can leave a connection idle for longer than it is trusted, so this is above the usual 16.
+	if got := s.connections.Load(); got > 40 {
+		t.Errorf("320 requests took %d connections", got)
+	}
+}
+
+func TestNothingIsReusedOnceLlamaCppHasStreamed(t *testing.T) {
+	s := serveRaw(t, strings.Replace(streamReply, "\r\n", "\r\nserver: llama.cpp\r\n", 1), time.Minute)
+	for range 5 {
+		if err := s.post(t); err != nil {
+			t.Fatal(err)
+		}
+		time.Sleep(llamaCppKeeping.proof)
+	}
+	if got := s.connections.Load(); got != 5 {
+		t.Errorf("5 requests took %d connections", got)
 	}
 }
 
