@@ -58,7 +58,7 @@ var serverRemedies = map[scrape.Kind]remedies{
 		cacheOn:      "start vLLM with `--enable-prefix-caching`",
 		shorterSteps: "lower vLLM's `--max-num-batched-tokens`, or set `--long-prefill-token-threshold`",
 		longerSteps:  "raise vLLM's `--max-num-batched-tokens`",
-		queueTime:    "start vLLM with `--enable-per-request-metrics`, and " + askForUsage,
+		queueTime:    "send vLLM's spans, with its `--otlp-traces-endpoint`, to `waitscope serve --otlp-listen`",
 		gauges:       "start vLLM without `--disable-log-stats`",
 		cachedTokens: "start vLLM with `--enable-prompt-tokens-details`",
 	},

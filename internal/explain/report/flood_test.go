@@ -124,7 +124,7 @@ func TestUsageTablesAddUpAlike(t *testing.T) {
 
 func TestNotesNameTheMissingFlag(t *testing.T) {
 	for kind, flag := range map[scrape.Kind]string{
-		scrape.KindOllama: "--server-slots", scrape.KindVLLM: "--enable-per-request-metrics", scrape.KindSGLang: "--enable-metrics",
+		scrape.KindOllama: "--server-slots", scrape.KindVLLM: "--otlp-traces-endpoint", scrape.KindSGLang: "--enable-metrics",
 	} {
 		mentions(t, text(t, calm().every(1, hideQueue).on(kind).report(t)), flag)
 	}
