@@ -63,6 +63,8 @@ func (s *sampler) addFigures(sample *Sample, snapshot *scrape.Snapshot) bool {
 			sample.Retractions = gauge(&growth)
 		}
 		s.retractions = now
+	} else if before == nil && figures.Requests != nil {
+		s.retractions = &scrape.Total{} // SGLang shows its counter only from the first retraction on
 	}
 	return max(sample.Running, sample.Waiting, sample.KVCacheUsage, sample.Retractions) >= 0
 }
