@@ -18,7 +18,7 @@ import (
 type Timings struct {
 	Asked, Answered                   time.Time // the page was written between these
 	Queue, Prefill, Decode, TTFT, E2E Timing
-	Running                           float64
+	Running, Waiting                  float64
 }
 
 var errNoTimings = errors.New("the server's page has no timings of a batching server")
@@ -57,7 +57,7 @@ const (
 
 func vllmTimingQuery() string {
 	n := vllm.names
-	wanted := []string{"vllm:" + n.running}
+	wanted := []string{"vllm:" + n.running, "vllm:" + n.waiting}
 	for _, name := range []string{n.queueTime, vllmPrefillTime, vllmDecodeTime, n.ttft, n.requestTime} {
 		wanted = append(wanted, "vllm:"+name+"_sum", "vllm:"+name+"_count")
 	}
@@ -78,6 +78,9 @@ func (r *reader) readTimings(ctx context.Context, of *kind, route string) (Timin
 	found := page{of, convert(parsed)}
 	if running := found.sum(of.names.running); running != nil {
 		timings.Running = *running
+	}
+	if waiting := found.sum(of.names.waiting); waiting != nil {
+		timings.Waiting = *waiting
 	}
 	for i := range found.families { // with no TYPE lines, they were read as gauges
 		found.families[i].Type = TypeCounter
