@@ -1,23 +1,24 @@
 // Package autolimit finds the gate's limit for a batching server, which has no fixed number of slots.
 //
-// The limit is what the server was lately seen to run while it was full, plus a few requests. Those
+// The limit is what the server lately ran on average while it was full, plus a few requests. Those
 // wait in the server and refill its batch at once; all the rest wait at the gate.
 package autolimit
 
 import (
-	"slices"
 	"time"
 )
 
 const (
-	// window is how many readings under load must agree before the limit falls. What fits in a KV
-	// cache varies from moment to moment, and a limit that is too low costs throughput.
+	// window is how many readings under load are averaged. What fits in a KV cache varies from moment
+	// to moment, and a limit at its peak would leave a long queue in the server most of the time.
 	window = 5
 	// leastReadings keeps one passing queue from setting the first limit.
 	leastReadings = 2
 	// The spare requests are an eighth of the batch, and at least leastSpare.
 	spareShare = 8
 	leastSpare = 2
+	// From this KV cache use on one spare request is enough: few run, and each holds up the next for long.
+	tightCache = 0.7
 	// fullCache is the KV cache use above which more requests would only wait.
 	fullCache = 0.95
 	// blindFor is how long the limit outlasts the server's gauges.
@@ -39,6 +40,7 @@ type Controller struct {
 	limit, spare int
 	served       []int // what the server ran in the latest readings, in a row, that found requests waiting
 	preemptions  float64
+	wasEmpty     bool // the server had no queue at the last Reading
 	blindSince   time.Time
 }
 
@@ -58,24 +60,29 @@ func (c *Controller) Observe(r Reading) int {
 		c.served = nil
 	}
 	c.served = append(c.served[max(0, len(c.served)-window+1):], served)
-	peak := slices.Max(c.served)
-	usualSpare := max(leastSpare, peak/spareShare)
+	usual := mean(c.served)
+	usualSpare := max(leastSpare, usual/spareShare)
+	if r.KVCacheUsage >= tightCache {
+		usualSpare = max(1, usual/spareShare)
+	}
+	// A short queue is often empty for a moment.
+	starved := r.Waiting == 0 && c.wasEmpty
+	c.wasEmpty = r.Waiting == 0
 
 	switch {
-	case c.limit == 0 && (len(c.served) < leastReadings || peak == 0):
-	case r.Waiting == 0: // the server has room while the gate holds requests back
+	case c.limit == 0 && (len(c.served) < leastReadings || usual == 0):
+	case starved && r.KVCacheUsage < fullCache: // the server has room while the gate holds requests back
 		c.spare = min(2*c.spare, max(c.limit, leastSpare))
-		if r.KVCacheUsage >= fullCache {
-			c.spare = usualSpare
-		}
-		c.limit = max(c.limit, peak+c.spare)
-	case peak == 0: // it runs nothing, so it is stuck or starting, and not full
+		c.limit = max(c.limit, served+c.spare)
+		c.served = []int{served}
+	case served == 0: // it runs nothing, so it is stuck or starting, and not full
+		c.served = nil
 	case preempted || len(c.served) == window:
 		c.spare = max(usualSpare, c.spare/2)
-		c.limit = peak + c.spare
+		c.limit = usual + c.spare
 	default:
 		c.spare = usualSpare
-		c.limit = max(c.limit, peak+c.spare)
+		c.limit = max(c.limit, usual+c.spare)
 	}
 	return c.limit
 }
@@ -91,4 +98,13 @@ func (c *Controller) Blind(now time.Time) int {
 	}
 	c.served = nil
 	return 0
+}
+
+// mean rounds up.
+func mean(counts []int) int {
+	sum := 0
+	for _, count := range counts {
+		sum += count
+	}
+	return (sum + len(counts) - 1) / len(counts)
 }

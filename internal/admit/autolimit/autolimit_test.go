@@ -49,7 +49,7 @@ func TestALimitThatIsFarTooLowDoublesWithEachScrape(t *testing.T) {
 	s := server{demand: 2000, capacity: 2}
 	s.settles(t, 2)
 	s.capacity = 256
-	for range 6 {
+	for range 7 {
 		s.scrape()
 	}
 	if s.limit < 256 || s.limit > 2*256 {
@@ -100,7 +100,7 @@ func TestAVaryingKVCacheStaysNearlyFull(t *testing.T) {
 		r := s.scrape()
 		running, room, waiting = running+r.Running, room+s.capacity, waiting+r.Waiting
 	}
-	if running < room*99/100 || waiting > room/2 {
+	if running < room*97/100 || waiting > room/4 {
 		t.Errorf("ran %d of %d, and %d waited in the server", running, room, waiting)
 	}
 }
@@ -109,12 +109,20 @@ func TestPreemptionLowersTheLimitAtOnce(t *testing.T) {
 	s := server{demand: 100, capacity: 16}
 	s.settles(t, 2)
 	r := Reading{Running: 10, Waiting: 8, Forwarded: 18, Held: true}
-	if limit := s.Observe(r); limit != 18 {
+	if limit := s.Observe(r); limit != 17 {
 		t.Errorf("limit %d after one low reading", limit)
 	}
 	r.Preemptions = 3
 	if limit := s.Observe(r); limit != 12 {
 		t.Errorf("limit %d after preemptions", limit)
+	}
+}
+
+func TestAQueueThatIsEmptyOnceDoesNotRaiseTheLimitMuch(t *testing.T) {
+	s := server{demand: 100, capacity: 16}
+	s.settles(t, 2)
+	if limit := s.Observe(Reading{Running: 15, Forwarded: 18, Held: true}); limit != 19 {
+		t.Errorf("limit %d", limit)
 	}
 }
 
@@ -124,7 +132,7 @@ func TestAFullKVCacheSlowsTheRise(t *testing.T) {
 	for range 3 {
 		s.limit = s.Observe(Reading{Running: s.limit, Forwarded: s.limit, Held: true, KVCacheUsage: 0.97})
 	}
-	if s.limit != 24 {
+	if s.limit != 20 {
 		t.Errorf("limit %d", s.limit)
 	}
 }
