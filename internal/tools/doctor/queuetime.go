@@ -90,8 +90,8 @@ func judgeBatching(settings config.Config, snapshot *scrape.Snapshot, seen *stat
 		return Finding{queueTimeCheck, OK, "from the server's spans, if it sends them" + unseen + fix}
 	case settings.NoQueueEstimates:
 		return Finding{queueTimeCheck, Warn, "unknown with --no-queue-estimates, unless a reply states it" + fix}
-	case snapshot.ScrapeUp == nil || !*snapshot.ScrapeUp:
-		return Finding{queueTimeCheck, Warn, "unknown while the metrics page cannot be read" + fix}
+	case snapshot.ScrapeUp == nil || !*snapshot.ScrapeUp || statsAreOff(snapshot):
+		return Finding{queueTimeCheck, Warn, "unknown without the server's metrics" + fix}
 	}
 	return Finding{queueTimeCheck, OK, "estimated from the server's histograms, unless a reply states it" + unseen + fix}
 }

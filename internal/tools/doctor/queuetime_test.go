@@ -26,7 +26,7 @@ func TestQueueTimeNamesItsSourceAndTheFlag(t *testing.T) {
 			want: `^ok from the server's spans, if .*` + vllmFlag + `5000$`},
 		"no estimates": {kind: scrape.KindVLLM, settings: config.Config{NoQueueEstimates: true}, want: `^warn unknown with`},
 		"no page": {kind: scrape.KindSGLang, noPage: true,
-			want: `^warn unknown while .*SGLang with --enable-trace --otlp-traces-endpoint 127`},
+			want: `^warn unknown without .*SGLang with --enable-trace --otlp-traces-endpoint 127`},
 		"an idle proxy": {kind: scrape.KindVLLM, seen: `{"source":"none"}`, want: `^ok estimated .*no request was seen`},
 		"another server's proxy": {kind: scrape.KindSGLang, seen: `{"source":"reply","reply":9}`,
 			want: `^ok estimated .*no request was seen`},

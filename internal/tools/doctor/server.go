@@ -97,6 +97,8 @@ func checkMetrics(snapshot *scrape.Snapshot) Finding {
 		return Finding{"metrics", Warn, "only the workers' can be read: " + snapshot.Problem.Error()}
 	case !*snapshot.ScrapeUp:
 		return Finding{"metrics", Fail, snapshot.Problem.Error()}
+	case statsAreOff(snapshot):
+		return Finding{"metrics", Warn, "the page has none of vLLM's own: start it without --disable-log-stats"}
 	case len(snapshot.Missing) > 0:
 		return Finding{"metrics", Warn, "the page lacks " + strings.Join(snapshot.Missing, ", ") + ": check again after a request"}
 	case snapshot.Kind == scrape.KindGeneric && snapshot.Figures.Running == nil && snapshot.Figures.Waiting == nil:
@@ -105,6 +107,12 @@ func checkMetrics(snapshot *scrape.Snapshot) Finding {
 		return Finding{"metrics", Skipped, "no model is loaded and awake, and a scrape would load or wake one"}
 	}
 	return Finding{"metrics", OK, fmt.Sprintf("%d families", len(snapshot.Families))}
+}
+
+// statsAreOff knows vLLM's --disable-log-stats, with which the page has only the HTTP layer's metrics.
+func statsAreOff(snapshot *scrape.Snapshot) bool {
+	return snapshot.Kind == scrape.KindVLLM && len(snapshot.Missing) > 0 &&
+		snapshot.Figures.Running == nil && snapshot.Figures.OutputTokens == nil
 }
 
 func checkExposure(ctx context.Context, server *url.URL, kind scrape.Kind) Finding {

@@ -74,6 +74,8 @@ func (s *Source) explainGaps(snapshot *scrape.Snapshot) (note string, err error)
 		return "the server is asleep, and is not scraped so that it stays so", nil
 	case missing != "" && (snapshot.Kind == scrape.KindSGLang || snapshot.Kind == scrape.KindTGI):
 		return "missing metrics, which this server shows only once it has used them: " + missing, nil
+	case missing != "" && snapshot.Kind == scrape.KindVLLM:
+		return "", fmt.Errorf("missing metrics: %s; start vLLM without --disable-log-stats", missing)
 	case missing != "":
 		return "", fmt.Errorf("missing metrics: %s; check that the address is the server's, and that its metrics are on (--metrics)", missing)
 	case figures.Running != nil || figures.Waiting != nil:
