@@ -31,6 +31,7 @@ func (p pair) overAllowance() float64 {
 
 func (p pair) hasQueueTime() bool { return p.Record.QueueMs != nil }
 func (p pair) streamed() bool     { return p.Record.Stream != nil && *p.Record.Stream }
+func (p pair) preempted() bool    { return p.Truth != nil && len(p.Truth.Preempted) > 0 }
 func (p pair) comparable() bool   { return p.hasQueueTime() && p.Truth != nil }
 func (p pair) estimated() bool {
 	return p.comparable() && p.Record.QueueSource == proxy.SourceEstimated
@@ -96,7 +97,7 @@ func describe(pairs []pair) string {
 	known := those(pairs, func(p pair) bool { return p.Truth != nil })
 	text := fmt.Sprintf("%d requests, %d gave up, %d preempted; true queue p50 %.0f ms, p95 %.0f ms", len(pairs),
 		len(those(pairs, func(p pair) bool { return p.Record.Outcome == proxy.OutcomeCancelled })),
-		len(those(known, func(p pair) bool { return len(p.Truth.Preempted) > 0 })),
+		len(those(pairs, pair.preempted)),
 		percentile(known, 50, pair.trueQueueMs), percentile(known, 95, pair.trueQueueMs))
 	if exact := those(pairs, pair.exact); len(exact) > 0 {
 		text += fmt.Sprintf("\n  %d exact: error p50 %.1f ms, p95 %.1f ms", len(exact),

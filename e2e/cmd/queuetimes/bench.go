@@ -87,6 +87,11 @@ type pair struct {
 	Truth  *rig.Truth   `json:"truth,omitempty"`
 }
 
+func (p pair) String() string {
+	text, _ := json.Marshal(p)
+	return string(text)
+}
+
 // pairs waits for the Records of all that the clients have sent, and for their truth.
 func (b *bench) pairs(p *rig.Proxy, clients ...*client) (pairs []pair) {
 	var records []proxy.Record
@@ -125,32 +130,28 @@ func reachedServer(r proxy.Record) bool {
 	return r.EndedInPhase != proxy.PhaseGate && r.EndedInPhase != proxy.PhaseUpload
 }
 
-// keep saves a scenario's pairs, and the proxy's log, if that was asked for.
+// keep saves a scenario's pairs, and its stopped proxy's log and history, if that was asked for.
 func (b *bench) keep(scenario string, p *rig.Proxy, pairs []pair) {
+	if b.saveTo == "" {
+		return
+	}
 	var lines bytes.Buffer
 	for _, pair := range pairs {
 		rig.Must(b, json.NewEncoder(&lines).Encode(pair))
 	}
 	b.save(scenario+".jsonl", lines.String())
 	b.save(scenario+".log", p.Log())
+	rig.Must(b, os.RemoveAll(b.savedAs(scenario)))
+	rig.Must(b, os.CopyFS(b.savedAs(scenario), os.DirFS(p.DataDir)))
 }
 
-// keepHistory saves a stopped proxy's data folder, for `waitscope report --data-dir`.
-func (b *bench) keepHistory(scenario string, p *rig.Proxy) {
-	if b.saveTo == "" {
-		return
-	}
-	folder := filepath.Join(b.saveTo, b.server.name+"-"+b.source+"-"+scenario)
-	rig.Must(b, os.RemoveAll(folder))
-	rig.Must(b, os.CopyFS(folder, os.DirFS(p.DataDir)))
+func (b *bench) savedAs(name string) string {
+	return filepath.Join(b.saveTo, b.server.name+"-"+b.source+"-"+name)
 }
 
 func (b *bench) save(name, text string) {
-	if b.saveTo == "" {
-		return
-	}
 	rig.Must(b, os.MkdirAll(b.saveTo, 0o750))
-	rig.Must(b, os.WriteFile(filepath.Join(b.saveTo, b.server.name+"-"+b.source+"-"+name), []byte(text), 0o600))
+	rig.Must(b, os.WriteFile(b.savedAs(name), []byte(text), 0o600))
 }
 
 func (b *bench) add(results ...result) {

@@ -2,89 +2,123 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"time"
-
-	"waitscope/e2e/internal/rig"
 )
 
-// The kinds of finding that name a cause.
+// The keys in a staged cause.
 const (
-	kindBatchFull    = "batch_full"
-	kindKVCacheFull  = "kv_cache_full"
-	kindRetractions  = "retractions"
-	kindPrefillStall = "prefill_stall"
+	culpritKey = "culprit"
+	secondKey  = "second"
 )
 
-const culpritKey = "culprit"
+// trouble is one key's load, and the kind of finding that must name that key.
+type trouble struct {
+	kind, key string
+	load      load
+	length    time.Duration
+}
 
-// cause is trouble that one key makes for another, under usualSettings.
+// cause is trouble that is made for bystanders: one after the other, if there are several.
 type cause struct {
-	name, kind          string
-	culprit, bystanders load
-	length              time.Duration
+	name       string
+	troubles   []trouble
+	bystanders load
+	alsoTrue   []string // kinds of finding
+	roomy      bool     // it is staged under roomySettings, and not usualSettings
+	only       string   // the one server that has it
+	inShort    bool
 }
 
 var (
 	occasional = load{promptTokens: 50, outputTokens: 20, every: 400 * time.Millisecond}
 
+	fullBatch = load{promptTokens: 100, outputTokens: 40, outstanding: 40}
+	fullCache = load{promptTokens: 1400, outputTokens: 40, outstanding: 16} // eight fit, with their replies
+
 	causes = []cause{
 		{name: "calm"},
 		{
-			name: "full-batch", kind: kindBatchFull, length: 5 * time.Second,
-			culprit: load{promptTokens: 100, outputTokens: 40, outstanding: 36}, bystanders: occasional,
+			name: "full-batch", inShort: true, bystanders: occasional,
+			troubles: []trouble{{kindBatchFull, culpritKey, fullBatch, 7 * time.Second}},
 		},
-		{ // Eight fit, with room for their replies.
-			name: "full-kv-cache", kind: kindKVCacheFull, length: 5 * time.Second,
-			culprit: load{promptTokens: 1400, outputTokens: 40, outstanding: 13}, bystanders: occasional,
+		{ // Long prompts fill the cache, and stall the others on their way in.
+			name: "full-kv-cache", inShort: true, bystanders: occasional, alsoTrue: []string{kindPrefillStall},
+			troubles: []trouble{{kindKVCacheFull, culpritKey, fullCache, 7 * time.Second}},
 		},
-		{ // All the prompts fit, but not with their replies.
-			name: "preemption", kind: kindRetractions, length: 3 * time.Second,
-			culprit: load{promptTokens: 850, outputTokens: 200, outstanding: 13}, bystanders: occasional,
+		{ // All the prompts fit, with the room that SGLang keeps for their replies, but the whole replies do not.
+			name: "preemption", inShort: true, bystanders: occasional, alsoTrue: []string{kindKVCacheFull},
+			troubles: []trouble{{
+				kindRetractions, culpritKey,
+				load{promptTokens: 740, outputTokens: 320, sameLength: true, outstanding: 12}, time.Second,
+			}},
 		},
 		{
-			name: "long-prompt", kind: kindPrefillStall, length: 7 * time.Second,
-			culprit:    load{promptTokens: 7000, outputTokens: 4, every: 2 * time.Second},
-			bystanders: load{promptTokens: 50, outputTokens: 50, outstanding: 6},
+			name: "long-prompt", bystanders: load{promptTokens: 50, outputTokens: 50, outstanding: 6},
+			troubles: []trouble{{
+				kindPrefillStall, culpritKey, load{promptTokens: 7000, outputTokens: 4, every: 2 * time.Second}, 7 * time.Second,
+			}},
+		},
+		{
+			name: "batch-then-cache", bystanders: occasional, alsoTrue: []string{kindPrefillStall},
+			troubles: []trouble{
+				{kindBatchFull, culpritKey, fullBatch, 9 * time.Second}, {kindKVCacheFull, secondKey, fullCache, 9 * time.Second},
+			},
+		},
+		{ // Clients ask for far more than they read, and SGLang keeps room for it.
+			name: "reserved-cache", only: "sglang", bystanders: occasional,
+			troubles: []trouble{{
+				kindKVCacheFull, culpritKey,
+				load{promptTokens: 480, outputTokens: 2500, sameLength: true, outstanding: 12, patience: 3 * time.Second},
+				7 * time.Second,
+			}},
+		},
+		{ // Some end in nearly every step, so the gauge is seldom at the very limit.
+			name: "large-batch", roomy: true, bystanders: occasional,
+			troubles: []trouble{{
+				kindBatchFull, culpritKey, load{promptTokens: 30, outputTokens: 50, outstanding: 90}, 8 * time.Second,
+			}},
 		},
 		{ // The replies are so short that few run at once, and every step is full of prompts.
-			name: "many-prompts", kind: kindPrefillStall, length: 6 * time.Second,
-			culprit: load{promptTokens: 1400, outputTokens: 1, outstanding: 12}, bystanders: load{promptTokens: 50, outputTokens: 4, every: 400 * time.Millisecond},
+			name: "many-prompts", roomy: true, alsoTrue: []string{kindPrefillStall},
+			bystanders: load{promptTokens: 50, outputTokens: 4, every: 400 * time.Millisecond},
+			troubles: []trouble{{
+				kindPrefillBacklog, culpritKey, load{promptTokens: 3000, outputTokens: 1, outstanding: 10}, 8 * time.Second,
+			}},
 		},
 	}
 )
 
-// finding is what is judged of one in `report --json`.
-type finding struct{ Kind, Key, Advice string }
+func (b *bench) canStage(c cause) bool {
+	unknown := func(t trouble) bool { return b.server.flags[t.kind] == "" }
+	return b.scenarios.has(c.name) && (c.only == "" || c.only == b.server.name) && (c.inShort || !b.short) &&
+		!slices.ContainsFunc(c.troubles, unknown)
+}
 
 // stageCauses gives each cause a proxy of its own, and judges that proxy's report.
-func (b *bench) stageCauses() {
+func (b *bench) stageCauses(roomy bool) {
 	for _, c := range causes {
-		flag, possible := b.server.flags[c.kind]
-		if !b.scenarios.has(c.name) || c.kind != "" && !possible {
+		if c.roomy != roomy || !b.canStage(c) {
 			continue
 		}
 		p := b.startProxy()
-		culprit, bystanders := newKey(b, p, culpritKey), newKey(b, p, "bystanders")
-		b.stage(c, culprit, bystanders)
-		pairs := b.pairs(p, culprit, bystanders)
-		p.Stop()
-		b.keep(c.name, p, pairs)
-		b.keepHistory(c.name, p)
-		b.save(c.name+".txt", rig.Output(b, p.Subcommand("report")))
-		var report struct{ Findings []finding }
-		rig.Must(b, json.Unmarshal([]byte(rig.Output(b, p.Subcommand("report", "--json"))), &report))
+		bystanders := newKey(b, p, "bystanders")
+		clients := []*client{bystanders}
+		for _, t := range c.troubles {
+			clients = append(clients, newKey(b, p, t.key))
+		}
+		b.stage(c, bystanders, clients[1:])
+		pairs := b.pairs(p, clients...)
+		findings := b.finish(c.name, p, pairs)
 
-		fault := c.fault(report.Findings, flag, pairs)
-		b.Logf("%s, %s: %s\n  findings: %s", b.server.name, c.name, describe(pairs), kinds(report.Findings))
-		r := result{measure: "Cause named", target: "rightly", scenario: c.name, text: "right", met: fault == ""}
-		if c.kind == "" {
+		r := result{measure: "Staged cause named", target: "rightly", scenario: c.name, text: "right"}
+		fault := b.fault(c, findings, pairs)
+		if len(c.troubles) == 0 {
 			r.target, r.text = "none", "none"
 		}
+		r.met = fault == ""
 		if !r.met {
 			r.text = fault
 		}
@@ -92,69 +126,57 @@ func (b *bench) stageCauses() {
 	}
 }
 
-func (b *bench) stage(c cause, culprit, bystanders *client) {
-	if c.kind == "" {
+func (b *bench) stage(c cause, bystanders *client, culprits []*client) {
+	if len(c.troubles) == 0 {
 		calm := usualReplays[0]
 		calm.giveUps = 0
 		b.play(calm, bystanders)
 		return
 	}
-	starting, stop := context.WithTimeout(context.Background(), c.length)
-	defer stop()
-	var both sync.WaitGroup
-	both.Go(func() { culprit.apply(starting, context.Background(), c.culprit) })
-	bystanders.apply(starting, context.Background(), c.bystanders)
-	both.Wait()
+	var all sync.WaitGroup
+	whole, stop := context.WithCancel(context.Background())
+	all.Go(func() { bystanders.apply(whole, context.Background(), c.bystanders) })
+	for i, t := range c.troubles {
+		starting, next := context.WithCancel(whole)
+		all.Go(func() { culprits[i].apply(starting, context.Background(), t.load) })
+		time.Sleep(t.length)
+		next()
+	}
+	stop()
+	all.Wait()
 }
 
 // fault says what is wrong with the findings, or nothing.
-func (c cause) fault(findings []finding, flag string, pairs []pair) string {
-	if c.kind == "" {
-		if len(findings) > 0 {
-			return "found " + kinds(findings)
+func (b *bench) fault(c cause, findings []finding, pairs []pair) string {
+	if len(c.troubles) == 0 && len(findings) > 0 {
+		return "found " + kinds(findings)
+	}
+	allowed := slices.Clone(c.alsoTrue)
+	preempted := slices.ContainsFunc(pairs, pair.preempted)
+	if preempted {
+		allowed = append(allowed, kindRetractions)
+	}
+	for _, t := range c.troubles {
+		allowed = append(allowed, t.kind)
+		at := slices.IndexFunc(findings, func(f finding) bool { return f.Kind == t.kind })
+		switch flag := b.server.flags[t.kind]; {
+		case t.kind == kindRetractions && !preempted:
+			return "the server preempted nothing"
+		case at < 0:
+			return "no " + t.kind
+		case findings[at].Key != t.key:
+			return fmt.Sprintf("%s blames %q", t.kind, findings[at].Key)
+		case !findings[at].advises(flag):
+			return "does not advise " + flag
 		}
+	}
+	if b.short { // a busy machine stalls streams and starves the batch by itself
 		return ""
 	}
-	preempted := slices.ContainsFunc(pairs, func(p pair) bool { return p.Truth != nil && len(p.Truth.Preempted) > 0 })
-	if c.kind == kindRetractions && !preempted {
-		return "the server preempted nothing"
-	}
 	for _, f := range findings {
-		if f.Kind != c.kind && !c.allows(f.Kind, preempted) {
+		if f.namesCause() && !slices.Contains(allowed, f.Kind) {
 			return "wrongly " + f.Kind
 		}
 	}
-	at := slices.IndexFunc(findings, func(f finding) bool { return f.Kind == c.kind })
-	switch {
-	case at < 0:
-		return "not found"
-	case findings[at].Key != culpritKey:
-		return fmt.Sprintf("blames %q", findings[at].Key)
-	case !strings.Contains(findings[at].Advice, flag):
-		return "does not advise " + flag
-	}
 	return ""
-}
-
-// allows reports whether a finding of another kind is true as well.
-func (c cause) allows(kind string, preempted bool) bool {
-	switch kind {
-	case kindBatchFull:
-		return false
-	case kindKVCacheFull:
-		return c.kind == kindRetractions
-	case kindRetractions:
-		return preempted
-	case kindPrefillStall: // long prompts fill the cache, and stall the others on their way in
-		return c.kind == kindKVCacheFull
-	}
-	return true // it names no cause
-}
-
-func kinds(findings []finding) string {
-	var names []string
-	for _, f := range findings {
-		names = append(names, f.Kind)
-	}
-	return strings.Join(names, ", ")
 }

@@ -119,6 +119,8 @@ func (c *client) replay(requests []request) {
 // load is traffic of one size. Replies are up to half longer or shorter, so that they do not end together.
 type load struct {
 	promptTokens, outputTokens int
+	sameLength                 bool          // every reply is as long as the next
+	patience                   time.Duration // as in a request
 	outstanding                int           // each is replaced when it ends; or else:
 	every                      time.Duration // one starts this often
 }
@@ -128,7 +130,12 @@ func (c *client) apply(starting, leaving context.Context, l load) {
 	send := func() {
 		seed := newSeed()
 		output := max(1, l.outputTokens/2+rand.New(rand.NewPCG(seed, 1)).IntN(l.outputTokens+1))
-		c.sendUntil(leaving, request{prompt: words(seed, l.promptTokens), outputTokens: output, stream: true, usage: true})
+		if l.sameLength {
+			output = l.outputTokens
+		}
+		c.sendUntil(leaving, request{
+			prompt: words(seed, l.promptTokens), outputTokens: output, stream: true, usage: true, patience: l.patience,
+		})
 	}
 	var all sync.WaitGroup
 	for range l.outstanding {

@@ -14,25 +14,26 @@ const (
 	leastThroughput = 0.95
 )
 
-// settling is how long a flood runs before anything is measured. The gate finds its limit meanwhile.
-const settling = 6 * time.Second
+// settling is how long a flood runs before anything is measured. Meanwhile the gate finds its limit,
+// and the server works off the requests that came before there was one.
+const settling = 12 * time.Second
 
 // flood is one key's load, which is five times what the server holds at once under usualSettings.
 type flood struct {
-	name     string
-	load     load
-	fullOnly bool
+	name         string
+	load         load
+	needsKVCache bool
 }
 
 var floods = []flood{
 	{name: "flood", load: load{promptTokens: 100, outputTokens: 30, outstanding: 80}},
-	{name: "kv-flood", load: load{promptTokens: 1400, outputTokens: 40, outstanding: 40}, fullOnly: true},
+	{name: "kv-flood", load: load{promptTokens: 1400, outputTokens: 40, outstanding: 40}, needsKVCache: true},
 }
 
 func (b *bench) measureFairness() {
 	for _, f := range floods {
 		_, hasKVCache := b.server.flags[kindKVCacheFull]
-		if !b.scenarios.has(f.name) || f.fullOnly && (b.short || !hasKVCache) {
+		if !b.scenarios.has(f.name) || f.needsKVCache && !hasKVCache {
 			continue
 		}
 		waitWithout, rateWithout := b.besideFlood(f, "no-gate")
@@ -51,7 +52,6 @@ func (b *bench) measureFairness() {
 // besideFlood returns a light key's p95 time to first token, and the server's output tokens a second.
 func (b *bench) besideFlood(f flood, side string, args ...string) (waitMs, rate float64) {
 	p := b.startProxy(args...)
-	defer p.Stop()
 	heavy, light := newKey(b, p, "flood"), newKey(b, p, "light")
 	flooding, stopFlood := context.WithCancel(context.Background())
 	var flooded sync.WaitGroup
@@ -66,6 +66,7 @@ func (b *bench) besideFlood(f flood, side string, args ...string) (waitMs, rate 
 	flooded.Wait()
 
 	pairs := b.pairs(p, heavy, light)
+	p.Stop()
 	b.keep(f.name+"-"+side, p, pairs)
 	lights := those(pairs, func(p pair) bool { return p.Record.Key == light.name })
 	waitMs = percentile(lights, 95, func(p pair) float64 {

@@ -52,10 +52,10 @@ func main() {
 	chosen := choose("server", "the `servers` to run", serverNames()...)
 	r.scenarios = choose("scenario", "the `scenarios` to run", scenarioNames()...)
 	r.sources = choose("source", "the `sources` of queue times to try", sourceNone, sourceStated, sourceSpans)
-	flag.BoolVar(&r.short, "short", false, "run the short form, which CI runs")
+	flag.BoolVar(&r.short, "short", false, "check only what holds on a busy machine, as CI does")
 	flag.DurationVar(&r.length, "length", 0, "of each replay and flood, 2s to 5m (default 30s, or 8s with -short)")
-	flag.StringVar(&r.traces, "traces", "", "`folder` of public traces (default: shared/traces beside the repository)")
-	flag.StringVar(&r.saveTo, "save", "", "`folder` that gets each run's Records, truth, report and logs")
+	flag.StringVar(&r.traces, "traces", "", "`folder` of public traces (default: ../shared/traces; with -short, made up)")
+	flag.StringVar(&r.saveTo, "save", "", "`folder` that gets each run's Records, truth, history, report and log")
 	capacity.ParseFlags(func() bool { return r.length == 0 || r.length >= 2*time.Second && r.length <= 5*time.Minute })
 
 	rig.Main(func(t rig.T) {
@@ -71,6 +71,8 @@ func main() {
 			case !chosen.has(s.name):
 			case chosen.picked == nil && s.needs != "" && os.Getenv(s.needs) == "":
 				t.Logf("%s is left out, since %s is not set", s.name, s.needs)
+			case r.short:
+				r.checkShort(s)
 			default:
 				r.check(s)
 			}
@@ -90,6 +92,9 @@ func (r *run) fillDefaults() {
 	default:
 		r.length = 30 * time.Second
 	}
+	if r.short && r.traces == "" {
+		return
+	}
 	if r.traces != "" {
 		_, err := os.Stat(r.traces)
 		rig.Must(r, err)
@@ -102,7 +107,7 @@ func (r *run) fillDefaults() {
 	}
 }
 
-// check runs one server at a time: once for each source, and once with the held-out settings.
+// check runs one server at a time: once for each source, and once with each of the other settings.
 func (r *run) check(s server) {
 	for _, source := range s.sources {
 		if !r.sources.has(source) {
@@ -111,13 +116,16 @@ func (r *run) check(s server) {
 		b := r.newBench(s, source, usualSettings)
 		b.replayAll(usualReplays)
 		if source == sourceNone {
-			b.stageCauses()
+			b.stageCauses(false)
 			b.measureFairness()
 		}
 		b.stop()
 	}
-	if r.sources.has(sourceNone) && !r.short {
-		b := r.newBench(s, sourceNone, s.heldOutSettings())
+	if r.sources.has(sourceNone) {
+		b := r.newBench(s, sourceNone, roomySettings)
+		b.stageCauses(true)
+		b.stop()
+		b = r.newBench(s, sourceNone, s.heldOutSettings())
 		b.replayAll(heldOutReplays)
 		b.stop()
 	}

@@ -3,7 +3,6 @@ package main
 import (
 	"math"
 	"math/rand/v2"
-	"slices"
 	"strings"
 	"time"
 
@@ -83,31 +82,25 @@ func (b *bench) play(r replay, c *client) {
 	c.replay(r.requests(trace, b.settings, b.length))
 }
 
-// replayAll plays the chosen replays through one proxy, and judges its queue times.
+// replayAll plays each chosen replay through a new proxy, and judges its queue times and findings.
 func (b *bench) replayAll(replays []replay) {
-	replays = slices.DeleteFunc(slices.Clone(replays), func(r replay) bool {
-		// In the short form the exact sources, which do not depend on the load, get one replay.
-		return !b.scenarios.has(r.name) || b.short && b.source != sourceNone && r.name != "overload"
-	})
-	if len(replays) == 0 {
-		return
-	}
-	p := b.startProxy()
-	defer p.Stop()
-	var all []pair
 	for _, r := range replays {
+		if !b.scenarios.has(r.name) {
+			continue
+		}
+		p := b.startProxy()
 		c := newKey(b, p, r.name)
 		c.askFor = b.askedField()
 		b.play(r, c)
 		pairs := b.pairs(p, c)
-		b.keep(r.name, p, pairs)
-		b.Logf("%s, source %s, %s: %s", b.server.name, b.source, r.name, describe(pairs))
-		if !b.short {
-			b.add(b.judgeQueueTimes(r.name, pairs)...)
+		findings := b.finish(r.name, p, pairs)
+		if b.short {
+			b.add(b.judgeOrder(r.name, pairs))
+			continue
 		}
-		all = append(all, pairs...)
-	}
-	if b.short { // one short replay has too few requests for a percentile
-		b.add(b.judgeQueueTimes("all replays", all)...)
+		b.add(b.judgeQueueTimes(r.name, pairs)...)
+		if b.source == sourceNone {
+			b.add(b.judgeShortages(r.name, findings, pairs))
+		}
 	}
 }

@@ -14,6 +14,8 @@ type server struct {
 	name    string
 	start   func(rig.T, rig.BatchOptions) *rig.BatchServer
 	sources []string
+	// shortSource is the one that the short form tries.
+	shortSource string
 	// flags has, for each cause that can be staged on it, a flag that the finding's advice must name.
 	flags map[string]string
 	// statedOnRequest is the field with which a client asks for timings, where only unstreamed replies have them.
@@ -25,22 +27,26 @@ type server struct {
 var servers = []server{
 	{
 		name: "vllm", start: rig.StartVLLM, sources: []string{sourceNone, sourceStated, sourceSpans},
+		shortSource: sourceStated,
 		flags: map[string]string{
 			kindBatchFull: "--max-num-seqs", kindKVCacheFull: "--gpu-memory-utilization",
 			kindRetractions: "--gpu-memory-utilization", kindPrefillStall: "--max-num-batched-tokens",
+			kindPrefillBacklog: "--max-num-batched-tokens",
 		},
 		heldOutArgs: []string{"--async-scheduling"},
 	},
 	{
 		name: "sglang", start: rig.StartSGLang, sources: []string{sourceNone, sourceStated, sourceSpans},
+		shortSource: sourceNone,
 		flags: map[string]string{
 			kindBatchFull: "--max-running-requests", kindKVCacheFull: "--mem-fraction-static",
 			kindRetractions: "--mem-fraction-static", kindPrefillStall: "--chunked-prefill-size",
+			kindPrefillBacklog: "--chunked-prefill-size",
 		},
 		statedOnRequest: "return_meta_info",
 	},
 	{
-		name: "djl", start: rig.StartDJL, sources: []string{sourceNone}, needs: rig.DJLVariable,
+		name: "djl", start: rig.StartDJL, sources: []string{sourceNone}, shortSource: sourceNone, needs: rig.DJLVariable,
 		flags: map[string]string{
 			kindBatchFull: "option.max_rolling_batch_size", kindPrefillStall: "option.max_rolling_batch_prefill_tokens",
 		},
@@ -58,6 +64,11 @@ func serverNames() (names []string) {
 // ones the KV cache.
 var usualSettings = rig.BatchOptions{
 	Batch: 16, KVTokens: 12288, ChunkTokens: 4096, ContextTokens: 8192, StepMs: 25, PrefillMs: 0.1, DecodeMs: 0.3,
+}
+
+// roomySettings have a large batch, and a cache that the traffic here does not fill.
+var roomySettings = rig.BatchOptions{
+	Batch: 48, KVTokens: 131072, ChunkTokens: 2048, ContextTokens: 8192, StepMs: 40, PrefillMs: 0.1, DecodeMs: 0.3,
 }
 
 // heldOutSettings are for checking the estimates, never for tuning them.
