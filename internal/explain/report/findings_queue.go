@@ -215,7 +215,11 @@ func (b *builder) stillWaiting() *Finding {
 // unseen leaves the gate out: no scrape could see that.
 func (b *builder) unseen() *Finding {
 	all, unseen, longest := b.queues.scrapedEpisodes(false)
-	if unseen < 3 || share(unseen, all) < 0.25 || ms(longest.Length()) < minWaitMs/2 {
+	leastMs := minWaitMs / 2.0
+	if b.evidence.remedies().batches { // even a calm one has requests wait for the step under way
+		leastMs = 2 * minWaitMs
+	}
+	if unseen < 3 || share(unseen, all) < 0.25 || ms(longest.Length()) < leastMs {
 		return nil
 	}
 	return &Finding{
