@@ -1,9 +1,12 @@
 // Package route chooses the server where a request waits least. It has no clock and no lock, so
 // that a replay can drive it.
+//
+// Inside the package, times are seconds, and tokens are counted as Request.Tokens counts them: the
+// guess is the only size known before a choice, and learned speeds absorb its error.
 package route
 
 import (
-	"cmp"
+	"slices"
 	"time"
 
 	"waitscope/internal/measure/known"
@@ -13,9 +16,9 @@ import (
 // The reasons for a choice.
 const (
 	OnlyOne   = "only_one"   // no other server could take it
-	LeastWait = "least_wait" // nothing of it was cached there
-	Cache     = "cache"
-	Loaded    = "loaded" // others would have had to load the model
+	LeastWait = "least_wait" // for the server's speed or load
+	Cache     = "cache"      // more of its prompt was cached there than on another
+	Loaded    = "loaded"     // others would have had to load the model
 )
 
 // Request is one request, from its arrival to its end.
@@ -24,6 +27,12 @@ type Request struct {
 	Prompt  prefix.Prompt
 	Tokens  int64 // a guess at its input tokens
 	Arrived time.Time
+	// MaxHoldOut is how long after its arrival it may still pass over a free server. 0 is no limit.
+	MaxHoldOut time.Duration
+
+	awaited     *server   // the busy server that it holds out for
+	heldOutFrom time.Time // when it first passed over a free one
+	run         *run      // set from a Pick that names a server until Ended
 }
 
 // Candidate is a server that is up and has the request's model.
@@ -52,52 +61,55 @@ type Result struct {
 	Load, Prefill, Decode known.Duration
 }
 
-// Router remembers what each server has cached.
+// Router remembers what each server has cached, how fast it is and what it is working on.
 type Router struct {
-	cached map[string]*prefix.Seen
-	picks  int
+	servers map[string]*server
+	picks   int
+	options []option // reused by each Pick
 }
 
 // New returns a Router that knows nothing yet.
-func New() *Router { return &Router{cached: map[string]*prefix.Seen{}} }
+func New() *Router { return &Router{servers: map[string]*server{}} }
 
 // Pick chooses among the candidates, and counts the request as being there until Ended.
 func (r *Router) Pick(request *Request, candidates []Candidate, now time.Time) Choice {
-	var best *Candidate
-	var bestCached int
-	for i := range candidates {
-		c := &candidates[(r.picks+i)%len(candidates)] // so that ties spread
-		cached, _ := r.cacheOf(c.Name).Longest(request.Prompt)
-		if c.isFree() && (best == nil || cmp.Or(cmp.Compare(cached, bestCached), cmp.Compare(best.Used, c.Used)) > 0) {
-			best, bestCached = c, cached
-		}
-	}
-	if best == nil {
+	if !slices.ContainsFunc(candidates, func(c Candidate) bool { return c.isFree() }) {
 		return Choice{}
 	}
+	options := r.weigh(request, candidates, now)
+	free, busy := cheapest(options, true), cheapest(options, false)
+	if until := holdOutUntil(request, free, busy, now); until.After(now) {
+		request.await(busy.server, now)
+		return Choice{HoldsOutUntil: until}
+	}
+	request.await(nil, now)
 	r.picks++
-	r.cacheOf(best.Name).Add(request.Prompt, now)
-	switch {
-	case len(candidates) == 1:
-		return Choice{Name: best.Name, Reason: OnlyOne}
-	case bestCached > 0:
-		return Choice{Name: best.Name, Reason: Cache}
-	}
-	return Choice{Name: best.Name, Reason: LeastWait}
-}
-
-func (r *Router) cacheOf(name string) *prefix.Seen {
-	if r.cached[name] == nil {
-		r.cached[name] = new(prefix.Seen)
-	}
-	return r.cached[name]
+	free.server.begin(request, free, now)
+	free.server.lastPick = r.picks
+	return Choice{Name: free.Name, Reason: reasonFor(free, options)}
 }
 
 // Started notes a request's first output.
-func (r *Router) Started(*Request, time.Time) {}
+func (r *Router) Started(request *Request, now time.Time) {
+	if request.run != nil {
+		request.run.firstOutput = now
+	}
+}
 
 // Ended takes out a request that was picked or was holding out. After a failover it is picked again.
-func (r *Router) Ended(*Request, Result, time.Time) {}
+func (r *Router) Ended(request *Request, result Result, now time.Time) {
+	request.await(nil, now)
+	if request.run != nil {
+		request.run.server.end(request, result, now)
+	}
+}
 
-// Forget drops what a server had cached, since it has gone down.
-func (r *Router) Forget(name string) { delete(r.cached, name) }
+// Forget drops what is known of a server, since it has gone down and may come back as another.
+func (r *Router) Forget(name string) { delete(r.servers, name) }
+
+func (r *Router) server(name string) *server {
+	if r.servers[name] == nil {
+		r.servers[name] = newServer()
+	}
+	return r.servers[name]
+}

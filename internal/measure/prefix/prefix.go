@@ -2,11 +2,17 @@
 // that dies with the process, and never text.
 package prefix
 
-import "hash/maphash"
+import (
+	"hash/maphash"
+	"slices"
+)
 
-// Marks are this far apart, or a sixteenth of the length so far if that is more. So a megabyte has
-// about a hundred, and any length is known to within that share.
+// Marks are this far apart, or up to a sixteenth of the length so far if that is more. So a megabyte
+// has about a hundred, and any length is known to within that share.
 const minStep = 256
+
+// tailMarks is the most marks in a Prompt's Tail.
+const tailMarks = 32
 
 var seed = maphash.MakeSeed()
 
@@ -19,6 +25,9 @@ type Mark struct {
 // Prompt is a prompt's marks, shortest first, and its whole length.
 type Prompt struct {
 	Marks []Mark
+	// Tail fills the gaps between the last Marks, to one every 256 bytes. It finds where a conversation's
+	// previous turn ended, which Marks can miss after a long system prompt.
+	Tail  []Mark
 	Bytes int
 }
 
@@ -28,6 +37,7 @@ type Text struct {
 	bytes int
 	next  int
 	marks []Mark
+	tail  []Mark // the latest tailMarks at least
 }
 
 // Add takes the next piece.
@@ -37,14 +47,26 @@ func (t *Text) Add(p []byte) {
 		t.next = minStep
 	}
 	for len(p) > 0 {
-		n, _ := t.hash.Write(p[:min(len(p), t.next-t.bytes)]) // it cannot fail
+		n, _ := t.hash.Write(p[:min(len(p), minStep-t.bytes%minStep)]) // it cannot fail
 		p = p[n:]
 		t.bytes += n
-		if t.bytes == t.next {
-			t.marks = append(t.marks, Mark{t.hash.Sum64(), t.bytes})
-			t.next += max(minStep, t.bytes/16)
+		if t.bytes%minStep == 0 {
+			t.mark()
 		}
 	}
+}
+
+func (t *Text) mark() {
+	mark := Mark{t.hash.Sum64(), t.bytes}
+	if t.bytes == t.next {
+		t.marks = append(t.marks, mark)
+		t.next += minStep * max(1, t.bytes/16/minStep)
+		return
+	}
+	if len(t.tail) == 2*tailMarks {
+		t.tail = append(t.tail[:0], t.tail[tailMarks:]...)
+	}
+	t.tail = append(t.tail, mark)
 }
 
 // Join returns the Prompt that a model reads as the texts, one after the other.
@@ -52,13 +74,22 @@ func Join(model string, texts ...*Text) Prompt {
 	var prompt Prompt
 	before := maphash.String(seed, model)
 	for _, text := range texts {
-		for _, mark := range text.marks {
-			prompt.Marks = append(prompt.Marks, Mark{before ^ mark.Hash, prompt.Bytes + mark.Bytes})
+		if text.bytes == 0 {
+			continue
 		}
-		if text.bytes > 0 {
-			before = maphash.Comparable(seed, [2]uint64{before, text.hash.Sum64()})
-			prompt.Bytes += text.bytes
-		}
+		prompt.Marks = appendAfter(prompt.Marks, text.marks, Mark{before, prompt.Bytes})
+		prompt.Tail = appendAfter(prompt.Tail[:0], text.tail[max(0, len(text.tail)-tailMarks):], Mark{before, prompt.Bytes})
+		before = maphash.Comparable(seed, [2]uint64{before, text.hash.Sum64()})
+		prompt.Bytes += text.bytes
 	}
 	return prompt
+}
+
+// appendAfter appends a text's marks as they are when it follows start.
+func appendAfter(to, marks []Mark, start Mark) []Mark {
+	to = slices.Grow(to, len(marks))
+	for _, mark := range marks {
+		to = append(to, Mark{start.Hash ^ mark.Hash, start.Bytes + mark.Bytes})
+	}
+	return to
 }
