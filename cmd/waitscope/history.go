@@ -24,16 +24,16 @@ const (
 type historyCommand struct {
 	ID string `arg:"" optional:"" help:"Show this request in full. The id is also its reply's X-Request-Id."`
 
-	Range    historyRange `embed:""`
-	Key      string       `placeholder:"NAME" help:"Only this key's requests."`
-	User     string       `placeholder:"NAME" help:"Only this user's."`
-	Model    string       `placeholder:"NAME" help:"Only those for this model."`
-	Instance string       `placeholder:"NAME" help:"Only this proxy's, where several share the folder."`
-	Outcome  string       `placeholder:"WORD" help:"ok, error, cancelled, timeout, rejected, or abandoned (cancelled before any output)."`
-	MinTTFT  string       `name:"min-ttft" placeholder:"D" help:"Only those that waited this long for output, such as 2s, whether or not it came."`
-	MinE2E   string       `name:"min-e2e" placeholder:"D" help:"Only those that took this long from end to end."`
-	Slowest  bool         `help:"List the longest waits first, not the newest requests."`
-	Limit    *int         `short:"n" placeholder:"N" help:"Most requests to list; 0 is all (50 in a table, otherwise all)."`
+	Range   historyRange `embed:""`
+	Key     []string     `sep:"none" placeholder:"NAME" help:"Only this key's requests. Given twice, this and the next filters add up."`
+	User    []string     `sep:"none" placeholder:"NAME" help:"Only this user's."`
+	Model   []string     `sep:"none" placeholder:"NAME" help:"Only those for this model."`
+	Scope   historyScope `embed:""`
+	Outcome []string     `placeholder:"WORD" help:"ok, error, cancelled, timeout, rejected, or abandoned (cancelled before any output)."`
+	MinTTFT string       `name:"min-ttft" placeholder:"D" help:"Only those that waited this long for output, such as 2s, whether or not it came."`
+	MinE2E  string       `name:"min-e2e" placeholder:"D" help:"Only those that took this long from end to end."`
+	Slowest bool         `help:"List the longest waits first, not the newest requests."`
+	Limit   *int         `short:"n" placeholder:"N" help:"Most requests to list; 0 is all (50 in a table, otherwise all)."`
 
 	JSON bool `name:"json" xor:"format" help:"Print a Record a line, as JSON."`
 	CSV  bool `name:"csv" xor:"format" help:"Print CSV that is safe to open in a spreadsheet."`
@@ -68,18 +68,15 @@ func (c *historyCommand) Run(ctx context.Context, app *app) error {
 
 func (c *historyCommand) filter(now time.Time) (f history.Filter, err error) {
 	f = history.Filter{
-		Key: strings.TrimSpace(c.Key), User: strings.TrimSpace(c.User), Model: strings.TrimSpace(c.Model),
-		Instance: strings.TrimSpace(c.Instance), Slowest: c.Slowest, Overlapping: c.Range.At != "",
+		Keys: trimmed(c.Key), Users: trimmed(c.User), Models: trimmed(c.Model), Scope: c.Scope.resolve(),
+		Slowest: c.Slowest, Overlapping: c.Range.At != "",
 	}
-	switch outcome := proxy.Outcome(strings.ToLower(strings.TrimSpace(c.Outcome))); outcome {
-	case "", proxy.OutcomeOK, proxy.OutcomeError, proxy.OutcomeCancelled, proxy.OutcomeTimeout, proxy.OutcomeRejected:
-		f.Outcome = outcome
-	case "canceled":
-		f.Outcome = proxy.OutcomeCancelled
-	case "abandoned":
-		f.Abandoned = true
-	default:
-		return f, fmt.Errorf("--outcome: %q is not ok, error, cancelled, timeout, rejected or abandoned", c.Outcome)
+	for _, given := range trimmed(c.Outcome) {
+		word := strings.Replace(strings.ToLower(given), "canceled", "cancelled", 1)
+		if !slices.Contains(history.OutcomeWords(), word) {
+			return f, fmt.Errorf("--outcome: %q is not ok, error, cancelled, timeout, rejected or abandoned", given)
+		}
+		f.Outcomes = append(f.Outcomes, word)
 	}
 	if c.Limit != nil && *c.Limit < 0 {
 		return f, errors.New("--limit: give a count, or 0 for all")
@@ -145,7 +142,7 @@ func (c *historyCommand) list(ctx context.Context, app *app, store *history.Stor
 		switch {
 		case listed == 0:
 			fmt.Fprintln(app.stderr, "No request matches.")
-			return explainEmptyRange(ctx, app, store)
+			return explainNoMatch(ctx, app, store, filter.Scope, filter.Range)
 		case page.Next == "":
 			return nil
 		case listed == historyMaxSlowest && c.Slowest:

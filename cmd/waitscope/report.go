@@ -9,6 +9,7 @@ import (
 
 type reportCommand struct {
 	Range historyRange `embed:""`
+	Scope historyScope `embed:""`
 	JSON  bool         `name:"json" help:"Print the report as JSON."`
 }
 
@@ -19,7 +20,7 @@ Examples:
 
 	waitscope report
 	waitscope report --since 2d
-	waitscope report --at 15:10
+	waitscope report --at 15:10 --upstream gpu2
 	waitscope report --since "yesterday 9am" --until 17:00 --json`
 }
 
@@ -37,7 +38,7 @@ func (c *reportCommand) Run(ctx context.Context, app *app) error {
 	if err != nil {
 		return err
 	}
-	built, err := report.Build(ctx, store, within, unfinished)
+	built, err := report.BuildFor(ctx, store, c.Scope.resolve(), within, unfinished)
 	if err != nil {
 		return err
 	}
@@ -49,5 +50,5 @@ func (c *reportCommand) Run(ctx context.Context, app *app) error {
 	if err != nil || built.Requests > 0 {
 		return err
 	}
-	return explainEmptyRange(ctx, app, store)
+	return explainNoMatch(ctx, app, store, c.Scope.resolve(), within)
 }

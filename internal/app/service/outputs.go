@@ -77,10 +77,8 @@ func (s *Service) onRecord(record *proxy.Record) {
 	}
 }
 
-func (s *Service) onSnapshot(_ string, snapshot *scrape.Snapshot) {
-	if s.fleet.Only() != nil {
-		s.history.AddSnapshot(snapshot)
-	}
+func (s *Service) onSnapshot(server string, snapshot *scrape.Snapshot) {
+	s.history.AddSnapshotOf(server, snapshot)
 }
 
 func (s *Service) unrecorded() []proxy.Record { return s.fleet.WithHeld(s.proxy.InFlight()) }

@@ -68,6 +68,27 @@ func (p *params) choice(name string, choices ...string) string {
 	return value
 }
 
+// names reads a filter, whose values add up if it is given more than once.
+func (p *params) names(name string) []string {
+	p.known = append(p.known, name)
+	return slices.DeleteFunc(p.values[name], func(value string) bool { return value == "" })
+}
+
+func (p *params) choices(name string, choices ...string) []string {
+	values := p.names(name)
+	for i := range values {
+		values[i] = strings.ToLower(values[i])
+		if !slices.Contains(choices, values[i]) {
+			p.fail("%s must be one of: %s.", name, strings.Join(choices, ", "))
+		}
+	}
+	return values
+}
+
+func (p *params) scope() history.Scope {
+	return history.Scope{Instances: p.names("instance"), Upstreams: p.names("upstream")}
+}
+
 func (p *params) flag(name string) bool { return p.choice(name, "true", "false") == "true" }
 
 // parsed returns the zero value for a parameter that is absent or wrong.

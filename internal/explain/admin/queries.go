@@ -13,10 +13,7 @@ import (
 	"waitscope/proxy"
 )
 
-const (
-	defaultSpan = time.Hour
-	abandoned   = "abandoned" // a filter's name for those who left before any output
-)
+const defaultSpan = time.Hour
 
 func (s *server) extent(ctx context.Context, _ *http.Request) (any, error) {
 	return s.History.Extent(ctx)
@@ -26,11 +23,11 @@ func (s *server) requests(ctx context.Context, r *http.Request) (any, error) {
 	p := paramsOf(r)
 	filter := history.Filter{
 		Range:    p.span(0),
-		Instance: p.text("instance"),
-		Key:      p.text("key"),
-		User:     p.text("user"),
-		Model:    p.text("model"),
-		Outcome:  proxy.Outcome(p.choice("outcome", "ok", "error", "cancelled", "timeout", "rejected", abandoned)),
+		Scope:    p.scope(),
+		Keys:     p.names("key"),
+		Users:    p.names("user"),
+		Models:   p.names("model"),
+		Outcomes: p.choices("outcome", history.OutcomeWords()...),
 		MinWait:  p.duration("min_wait"),
 		MinE2E:   p.duration("min_e2e"),
 		Slowest:  p.choice("sort", "newest", "slowest") == "slowest",
@@ -46,9 +43,6 @@ func (s *server) requests(ctx context.Context, r *http.Request) (any, error) {
 	}
 	if err != nil {
 		return nil, err
-	}
-	if filter.Outcome == abandoned {
-		filter.Outcome, filter.Abandoned = "", true
 	}
 	page, err := s.History.List(ctx, filter)
 	if errors.Is(err, history.ErrBadCursor) {
@@ -93,7 +87,7 @@ func (s *server) find(ctx context.Context, id string, unfinished []proxy.Record)
 
 func (s *server) timeline(ctx context.Context, r *http.Request) (any, error) {
 	p := paramsOf(r)
-	query := history.TimelineQuery{Range: p.span(defaultSpan), Buckets: p.count("buckets"), Instance: p.text("instance")}
+	query := history.TimelineQuery{Range: p.span(defaultSpan), Buckets: p.count("buckets"), Scope: p.scope()}
 	err := p.check()
 	if err != nil {
 		return nil, err
@@ -131,7 +125,7 @@ func blank(timeline *history.Timeline, gap history.Range) {
 
 func (s *server) report(ctx context.Context, r *http.Request) (any, error) {
 	p := paramsOf(r)
-	span := p.span(defaultSpan)
+	span, scope := p.span(defaultSpan), p.scope()
 	if err := p.check(); err != nil {
 		return nil, err
 	}
@@ -139,5 +133,5 @@ func (s *server) report(ctx context.Context, r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return report.Build(ctx, s.History, span, unfinished)
+	return report.BuildFor(ctx, s.History, scope, span, unfinished)
 }

@@ -78,7 +78,7 @@ func TestRequestsArePaged(t *testing.T) {
 func TestBadParametersAreNamed(t *testing.T) {
 	for target, want := range map[string]string{
 		"/api/requests?kye=alice":                                         `no parameter "kye". This path takes: from, to, since,`,
-		"/api/requests?key=a&key=b":                                       "key only once",
+		"/api/requests?limit=1&limit=2":                                   "limit only once",
 		"/api/requests?limit=-1":                                          "limit must be a whole number",
 		"/api/requests?outcome=slow":                                      "outcome must be one of: ok,",
 		"/api/requests?cursor=%21":                                        "cursor must be",

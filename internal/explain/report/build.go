@@ -23,7 +23,15 @@ var (
 
 // Build reports on a range of the history. Take unfinished from the Store's Unfinished.
 func Build(ctx context.Context, store *history.Store, within history.Range, unfinished []proxy.Record) (*Report, error) {
+	return BuildFor(ctx, store, history.Scope{}, within, unfinished)
+}
+
+// BuildFor is Build for some of the proxies and servers.
+func BuildFor(
+	ctx context.Context, store *history.Store, scope history.Scope, within history.Range, unfinished []proxy.Record,
+) (*Report, error) {
 	b := newBuilder(within)
+	b.scope = scope
 	if err := store.Read(ctx, unfinished, b.read); err != nil {
 		return nil, err
 	}
@@ -33,7 +41,7 @@ func Build(ctx context.Context, store *history.Store, within history.Range, unfi
 // read goes through the scrapes twice: the requests are held against what they showed, and then
 // they are held against the requests' episodes.
 func (b *builder) read(view *history.View) (err error) {
-	if err := view.Samples(b.interval, b.gauges.add); err != nil {
+	if err := b.readSamples(view, b.gauges.add); err != nil {
 		return err
 	}
 	b.gauges.finish()
@@ -42,7 +50,7 @@ func (b *builder) read(view *history.View) (err error) {
 	}
 	b.evidence.stalls.finish()
 	b.Queue.Count = b.queues.finish()
-	if err := view.Samples(b.interval, b.queues.addSample); err != nil {
+	if err := b.readSamples(view, b.queues.addSample); err != nil {
 		return err
 	}
 	b.losses, err = view.Losses(b.interval)
@@ -53,10 +61,19 @@ func (b *builder) read(view *history.View) (err error) {
 	return err
 }
 
+func (b *builder) readSamples(view *history.View, visit func(*history.Sample)) error {
+	return view.Samples(b.interval, func(s *history.Sample) {
+		if b.scope.Has(s.Instance, s.Upstream) {
+			visit(s)
+		}
+	})
+}
+
 // builder takes in a range's requests in one pass.
 type builder struct {
 	Report
 	interval history.Interval
+	scope    history.Scope
 
 	ok                         int // apart from Outcomes, whose map is too slow for the common case
 	ttft, e2e, tpot, abandoned times
@@ -69,6 +86,8 @@ type builder struct {
 	loads                      [len(loadBands)]band
 	slotMs                     float64
 	keys, users, models        usageTable
+	upstreams, instances       usageTable
+	replicas                   replicas
 	queues                     *queues
 	evidence                   evidence
 	losses                     history.Losses
@@ -96,10 +115,14 @@ func newBuilder(within history.Range) *builder {
 		Report:   Report{Range: within, Outcomes: map[proxy.Outcome]int{}},
 		interval: within.Interval(), queues: newQueues(within.Interval()), gauges: newGauges(),
 		keys: newUsageTable(), users: newUsageTable(), models: newUsageTable(),
+		upstreams: newUsageTable(), instances: newUsageTable(),
 	}
 }
 
 func (b *builder) add(d *history.Digest) {
+	if !b.scope.Has(d.Instance, d.Upstream) {
+		return
+	}
 	b.queues.add(d)
 	inRange := belongsTo(b.interval, d)
 	if d.Outcome == proxy.OutcomeRejected && inRange {
@@ -110,13 +133,14 @@ func (b *builder) add(d *history.Digest) {
 	if d.Outcome == proxy.OutcomeRejected || !d.Is(history.Inference) {
 		return
 	}
-	server := entry(b.gauges.instances, d.Instance)
+	server := b.gauges.serverOf(d)
 	b.evidence.addOverlapping(d, server, inRange)
 	if inRange {
 		b.addOutcome(d)
 		b.addTimes(d)
 		b.addUsage(d)
 		b.evidence.add(d, server)
+		b.replicas.add(d)
 	}
 }
 
@@ -173,6 +197,8 @@ func (b *builder) addUsage(d *history.Digest) {
 	b.slotMs += slotMs
 	b.keys.of(d.Key).add(d, slotMs)
 	b.users.of(d.User).add(d, slotMs)
+	b.upstreams.of(d.Upstream).add(d, slotMs)
+	b.instances.of(d.Instance).add(d, slotMs)
 	model := b.models.of(history.ModelKey(d.Model))
 	if model.Requests+model.Refused == 0 || d.Outcome == proxy.OutcomeOK {
 		model.Name = d.Model // of its spellings, the latest that the server took
@@ -199,6 +225,7 @@ func (b *builder) finish() *Report {
 	b.TTFT, b.E2E = b.ttft.percentiles(), b.e2e.percentiles()
 	b.TPOT, b.Abandoned = b.tpot.percentiles(), b.abandoned.percentiles()
 	b.Keys, b.Users, b.Models = b.keys.rows(b.slotMs), b.users.rows(b.slotMs), b.models.rows(b.slotMs)
+	b.Upstreams, b.ByInstance = b.upstreams.rows(b.slotMs), b.instances.rows(b.slotMs)
 	b.Phases, b.ByLoad = b.phaseShares(), b.loadRows()
 	if b.decode.count > 0 {
 		b.DecodeMs = new(rounded(b.decode.ms))

@@ -32,12 +32,13 @@ type queues struct {
 	scrapesExplained int // those that showed a queue during an episode in a server
 }
 
-// instanceQueues are one proxy's. A wait at its gate is for a slot of any of its servers.
+// instanceQueues are one proxy's.
 type instanceQueues struct {
-	name    string
-	gate    *queue
-	servers history.Servers[serverQueue]
-	scraped bool // its gauge of waiting requests was read at least once
+	name       string
+	gate       *queue
+	servers    history.Servers[serverQueue]
+	routes     bool // its latest request was one for several servers
+	modelGates []*queue
 }
 
 type serverQueue struct {
@@ -45,6 +46,7 @@ type serverQueue struct {
 	// The latest end of a known wait, and that request's model.
 	queuedUntil int64
 	queuedModel string
+	gates       []*queue // of the models that it has served
 }
 
 type listedEpisode struct {
@@ -90,7 +92,7 @@ func (q *queues) instance(name string) *instanceQueues {
 }
 
 func (in *instanceQueues) all() []*queue {
-	all := []*queue{in.gate}
+	all := append([]*queue{in.gate}, in.modelGates...)
 	for _, server := range in.servers.All {
 		all = append(all, server.Value.queue)
 	}
@@ -133,7 +135,7 @@ func (q *queues) add(d *history.Digest) {
 	}
 	server.Value.add(d, inServer, inSlot, waited)
 	if d.Gate != history.Unknown {
-		instance.gate.add(d, atGate, inSlot, requestWait{
+		server.Value.addAtGate(q.gateOf(instance, d), d, inSlot, requestWait{
 			ms: float32(ms(atGate.Length())), inRange: waited.inRange, ongoing: waited.ongoing && d.Queue == history.Unknown,
 		})
 	}
@@ -229,22 +231,27 @@ func (q *queues) addSample(s *history.Sample) {
 		return
 	}
 	instance := q.instance(s.Instance)
-	instance.scraped = true
 	instance.gate.addScrape(s)
 	inEpisode := false
 	for _, server := range instance.servers.All {
+		if server.Name != s.Upstream && server.Name != "" && s.Upstream != "" {
+			continue
+		}
 		inEpisode = server.Value.addScrape(s) || inEpisode
+		for _, gate := range server.Value.gates {
+			gate.addScrape(s)
+		}
 	}
 	if inEpisode && s.Waiting > 0 {
 		q.scrapesExplained++
 	}
 }
 
-// scrapedEpisodes counts the episodes of instances whose gauge was read, and those that it missed.
+// scrapedEpisodes counts the episodes of servers whose gauge was read, and those that it missed.
 func (q *queues) scrapedEpisodes(withGates bool) (all, unseen int, longestUnseen history.Interval) {
 	for _, instance := range q.instances {
 		for _, one := range instance.all() {
-			if !instance.scraped || one.isGate && !withGates {
+			if !one.scraped || one.isGate && !withGates {
 				continue
 			}
 			all += len(one.past)
@@ -268,7 +275,7 @@ func (q *queues) episodes() []Episode {
 	for _, listed := range q.worst {
 		past := listed.queue.past[listed.index]
 		listed.Scrapes = int(past.scrapes)
-		if q.instances[listed.Instance].scraped {
+		if listed.queue.scraped {
 			listed.SeenByScrape = &past.seen
 		}
 		episodes = append(episodes, listed.Episode)

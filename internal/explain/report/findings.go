@@ -25,6 +25,7 @@ const (
 	KindPrefillBacklog = "prefill_backlog"
 	KindPrefillStall   = "prefill_stall"
 	KindServerQueue    = "server_queue"
+	KindSlowReplica    = "slow_replica"
 	KindUnseen         = "unseen_by_scrapes"
 )
 
@@ -38,7 +39,7 @@ func (b *builder) findings() []Finding {
 		b.serverDown, b.queueing, b.bypass, b.batchFull, b.kvCacheFull, b.prefillBacklog,
 		b.starvation, b.serverQueue, b.crowding,
 		b.stillWaiting, b.timeoutInFront, b.gaveUp, b.failures, b.refusals, b.retractions, b.prefillStalls,
-		b.modelLoads, b.cacheEvictions, b.cacheMisses, b.longPrompts, b.slowReaders, b.unseen,
+		b.slowReplica, b.modelLoads, b.cacheEvictions, b.cacheMisses, b.longPrompts, b.slowReaders, b.unseen,
 	} {
 		if finding := rule(); finding != nil {
 			for name, figure := range finding.Figures {

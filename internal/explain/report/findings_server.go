@@ -3,6 +3,8 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -30,6 +32,7 @@ type outage struct {
 	failed, held incidents
 	cutOff       int // of the failed, those that the server had
 	times        history.Interval
+	servers      counts // of the failed
 }
 
 // add reports whether the request failed for an outage.
@@ -45,6 +48,7 @@ func (o *outage) add(d *history.Digest, server *conditions) bool {
 		return false
 	}
 	o.failed.add(d, d.E2E, d.ErrorType)
+	o.servers.add(d.Upstream)
 	o.times = spanning(o.times, history.Interval{Start: d.End(), End: d.End() + 1})
 	if d.ErrorType == "upstream_broken" || d.ErrorType == "incomplete_reply" {
 		o.cutOff++
@@ -57,11 +61,28 @@ func (b *builder) hadOutage() bool {
 	return o.failed.count+o.held.count+b.gauges.restarts > 0
 }
 
-func (b *builder) serverDown() *Finding {
-	if !b.hadOutage() {
+// troubledServers returns the names of those that had an outage, where there are others too.
+func (b *builder) troubledServers() []string {
+	if !b.gauges.severalServers() && countNamed(b.Upstreams) < 2 && len(b.scope.Upstreams) == 0 {
 		return nil
 	}
-	o, g := &b.evidence.outage, b.gauges
+	names := slices.AppendSeq(slices.Collect(maps.Keys(b.gauges.troubled)), maps.Keys(b.evidence.outage.servers))
+	slices.Sort(names)
+	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" })
+}
+
+// serverDown speaks of one server among several also where the others took all its requests.
+func (b *builder) serverDown() *Finding {
+	o, g, servers := &b.evidence.outage, b.gauges, b.troubledServers()
+	if !b.hadOutage() && (len(servers) == 0 || g.downTime < time.Duration(outageNotice)) {
+		return nil
+	}
+	subject, upstream := "The server ", ""
+	if len(servers) == 1 {
+		subject, upstream = "Server "+quoted(servers[0])+" ", servers[0]
+	} else if len(servers) > 1 {
+		subject = "Taking " + quoted(strings.Join(servers, `" and "`)) + " together, a server "
+	}
 	var what []string
 	if g.restarts > 0 {
 		what = append(what, "restarted"+only(g.restarts > 1, fmt.Sprintf(" %d times", g.restarts)))
@@ -69,9 +90,9 @@ func (b *builder) serverDown() *Finding {
 	if g.downTime > 0 {
 		what = append(what, "was down or loading for about "+human.Duration(ms(g.downTime)))
 	}
-	text := "The server " + strings.Join(what, " and ") + "."
+	text := subject + strings.Join(what, " and ") + "."
 	if len(what) == 0 {
-		text = "The server dropped or turned away connections, as one does that crashes or restarts."
+		text = subject + "dropped or turned away connections, as one does that crashes or restarts."
 	}
 	if o.failed.count > 0 {
 		text += fmt.Sprintf(" That failed %s: %d cut off, and %d turned away.",
@@ -86,7 +107,8 @@ func (b *builder) serverDown() *Finding {
 		times = spanning(times, o.times)
 	}
 	return &Finding{
-		Kind: KindServerDown, Range: times.Range(), RequestID: cmp.Or(o.failed.worst.id, o.held.worst.id),
+		Kind: KindServerDown, Upstream: upstream,
+		Range: times.Range(), RequestID: cmp.Or(o.failed.worst.id, o.held.worst.id),
 		Text: text + only(o.failed.count+o.held.count == 0, " No request in this range is known to have suffered."),
 		Advice: "If that was not planned, read the server's log, and the kernel's for a lack of memory, around " +
 			Moment(times.Range().From) + times.Range().From.Local().Format(" MST."),
@@ -100,7 +122,7 @@ func (b *builder) serverDown() *Finding {
 // modelLoads counts a load once, however many requests waited for it.
 type modelLoads struct {
 	incidents                     // by model
-	endOf     map[[2]string]int64 // by instance and model: its last load
+	endOf     map[[3]string]int64 // by instance, server and model: its last load
 	spellings map[string]string   // a model's name, by its history.ModelKey
 	heldUp    int                 // requests
 	unstated  bool                // some load times are only upper bounds
@@ -113,14 +135,14 @@ func (l *modelLoads) add(d *history.Digest) {
 	}
 	l.heldUp++
 	if l.endOf == nil || len(l.endOf) >= maxCauses {
-		l.endOf = map[[2]string]int64{}
+		l.endOf = map[[3]string]int64{}
 	}
 	start, lasted := d.Forwarded(), d.Load
 	if lasted < 0 {
 		lasted = max(0, d.Queue, d.QueueAndPrefill, d.InServer) // the load is somewhere in these
 	}
 	model := history.ModelKey(d.Model)
-	where := [2]string{d.Instance, model}
+	where := [3]string{d.Instance, d.Upstream, model}
 	if start > l.endOf[where] {
 		l.incidents.add(d, lasted, model)
 		l.unstated = l.unstated || d.Load < 0

@@ -95,6 +95,9 @@ func TestFindings(t *testing.T) {
 		return closedLoop("a", 1, 80, clients("ann", each, clients("bob", each)...)...)
 	}
 	cases := append([]findingCase{
+		{kind: KindSlowReplica, says: `Server "b" is slower than its twins: for model "m" it took 27`, causes: workload{
+			records: slices.Concat(rounds("a", "m", 1, time.Second), rounds("b", "m", 1, 3*time.Second)),
+		}},
 		{KindBehindOneKey, "flood", `Most waiting was queueing behind key "flood": 89 requests queued`, flooded(), []workload{oneKey(), equals(4), equals(1)}},
 		{KindBehindOneKey, "flood", `behind key "flood"`, flooded().every(1, moveToGate), nil},
 		{KindQueueing, "", "queueing for a slot: 39 requests", oneKey(), []workload{flooded(), closedLoop("a", 4, 40, clients("ann", 4)...)}},

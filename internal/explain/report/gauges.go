@@ -41,7 +41,7 @@ func (in intervals) overlap(other history.Interval) (sum time.Duration) {
 	return sum
 }
 
-// conditions are the times at which one instance's scrapes showed its server in some state.
+// conditions are the times at which one server's scrapes showed it in some state.
 type conditions struct {
 	down, retracting intervals
 	queued           [queueCauses]intervals
@@ -55,7 +55,7 @@ type conditions struct {
 // gauges is what the scrapes in a range showed. It is read before the requests, so that each of
 // those can be held against it.
 type gauges struct {
-	instances map[string]*conditions
+	instances map[string]*history.Servers[conditions]
 
 	scrapes, scrapesQueued int // that had the gauge of waiting requests, and that showed a queue
 	peakWaiting, peakCache float64
@@ -66,10 +66,11 @@ type gauges struct {
 	restarts        int
 	outageTimes     history.Interval
 	downTime        time.Duration
+	troubled        map[string]bool // the servers that were down, or restarted
 }
 
 func newGauges() *gauges {
-	return &gauges{instances: map[string]*conditions{}, peakCache: history.Unknown}
+	return &gauges{instances: map[string]*history.Servers[conditions]{}, troubled: map[string]bool{}, peakCache: history.Unknown}
 }
 
 // spanning returns the least interval that holds both. The first may be the zero value.
@@ -77,8 +78,15 @@ func spanning(a, b history.Interval) history.Interval {
 	return history.Interval{Start: min(b.Start, cmp.Or(a.Start, b.Start)), End: max(a.End, b.End)}
 }
 
+// serverOf returns the conditions that a request met.
+func (g *gauges) serverOf(d *history.Digest) *conditions {
+	server, _ := entry(g.instances, d.Instance).Of(d)
+	return &server.Value
+}
+
 func (g *gauges) add(s *history.Sample) {
-	c := entry(g.instances, s.Instance)
+	server, _ := entry(g.instances, s.Instance).Named(s.Upstream)
+	c := &server.Value
 	sincePrevious := history.Interval{Start: max(c.previous.Time, s.Time-maxScrapeGap), End: s.Time + 1}
 	if c.previous.Down {
 		c.down.extend(sincePrevious)
@@ -88,6 +96,7 @@ func (g *gauges) add(s *history.Sample) {
 		g.restarts++
 	}
 	if s.Restarted || s.Down {
+		g.troubled[s.Upstream] = true
 		g.outageTimes = spanning(g.outageTimes, history.Interval{Start: s.Time, End: s.Time + 1})
 	}
 	if s.Retractions > 0 {
@@ -114,7 +123,19 @@ func (g *gauges) add(s *history.Sample) {
 }
 
 func (g *gauges) finish() {
-	for _, c := range g.instances {
-		g.endRun(c)
+	for _, servers := range g.instances {
+		for _, server := range servers.All {
+			g.endRun(&server.Value)
+		}
 	}
+}
+
+// severalServers reports whether some proxy has more than one.
+func (g *gauges) severalServers() bool {
+	for _, servers := range g.instances {
+		if len(servers.All) > 1 {
+			return true
+		}
+	}
+	return false
 }

@@ -40,23 +40,31 @@ func ListJSON(w io.Writer) Lister {
 func ListTable(w io.Writer) Lister {
 	return func(records []proxy.Record) error {
 		p := newPage(w, "")
-		hasUsers := slices.ContainsFunc(records, func(r proxy.Record) bool { return r.User != "" })
+		// The columns of the user, the server and the proxy are left off where they tell nothing.
+		hidden := map[int]bool{
+			3: !slices.ContainsFunc(records, func(r proxy.Record) bool { return r.User != "" }),
+			5: !slices.ContainsFunc(records, func(r proxy.Record) bool { return r.UpstreamReason != "" }),
+			6: !slices.ContainsFunc(records, func(r proxy.Record) bool { return r.Instance != records[0].Instance }),
+		}
 		row := func(cells ...string) {
-			if !hasUsers {
-				cells = slices.Delete(cells, 3, 4)
+			var shown []string
+			for column, cell := range cells {
+				if !hidden[column] {
+					shown = append(shown, cell)
+				}
 			}
-			p.row(cells...)
+			p.row(shown...)
 		}
 		why := ""
 		if slices.ContainsFunc(records, func(r proxy.Record) bool { return Ending(&r) != "" }) {
 			why = "WHY IT ENDED"
 		}
 		if len(records) > 0 {
-			row("TIME", "ID", "KEY", "USER", "MODEL", "OUTCOME", "QUEUED", "TTFT", "E2E", "IN", "OUT", why)
+			row("TIME", "ID", "KEY", "USER", "MODEL", "SERVER", "PROXY", "OUTCOME", "QUEUED", "TTFT", "E2E", "IN", "OUT", why)
 		}
 		for i := range records {
 			r := &records[i]
-			row(Moment(r.Time), r.ID, name(r.Key), name(r.User), name(r.Model), outcome(r),
+			row(Moment(r.Time), r.ID, name(r.Key), name(r.User), name(r.Model), name(r.Upstream), name(r.Instance), outcome(r),
 				queued(r), optional(r.TTFTMs, human.Duration), human.Duration(r.E2EMs), optional(r.InputTokens, number),
 				human.About(r.TokensSource == proxy.SourceCounted, optional(r.OutputTokens, number)), Ending(r))
 		}

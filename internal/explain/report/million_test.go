@@ -79,7 +79,7 @@ func timeQueries(b *testing.B, store *history.Store, lastDay history.Range, firs
 	run("timeline_all", func() (any, error) { return store.Timeline(ctx, history.TimelineQuery{}) })
 	run("list_newest", func() (any, error) { return store.List(ctx, history.Filter{}) })
 	run("list_slowest", func() (any, error) { return store.List(ctx, history.Filter{Slowest: true}) })
-	run("list_no_match", func() (any, error) { return store.List(ctx, history.Filter{Key: "nobody"}) })
+	run("list_no_match", func() (any, error) { return store.List(ctx, history.Filter{Keys: []string{"nobody"}}) })
 	run("get_oldest", func() (any, error) { return store.Get(ctx, first.ID) })
 	run("behind", func() (any, error) { return store.Behind(ctx, slow, nil) })
 }

@@ -39,8 +39,11 @@ func (b *builder) notes() []string {
 		"For %s the server did not say how much was cached. To have it, %s.",
 		human.Count(b.evidence.prompts.cacheUnknown.count, "long prompt"), server.cachedTokens)
 	note(b.ok > 0 && b.TTFT == nil, "No reply was streamed, so there is no TTFT.")
-	note(len(b.Instances) > 1, "%d proxies share this history. Each has its own episodes; the other figures are for all.",
-		len(b.Instances))
+	note(len(b.Instances) > 1, "%d proxies share this history. Each has its own episodes; the other figures "+
+		"are for all, and `--instance NAME` gives one's.", len(b.Instances))
+	note(countNamed(b.Upstreams) > 1, "%d servers took these requests. `--upstream NAME` gives one's figures, "+
+		"and advice for its kind.", countNamed(b.Upstreams))
+	note(len(b.scope.Upstreams) > 0, "Requests that ended before they were given to a server are left out.")
 	note(b.losses.Dropped > 0, "The history could not be written for a time, and lacks %s.",
 		human.Count(b.losses.Dropped, "request"))
 	note(b.losses.Skipped > 0, "%d more refusals came too fast to be stored, and are not counted here.", b.losses.Skipped)

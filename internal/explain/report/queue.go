@@ -15,7 +15,9 @@ const episodeGap = int64(250 * time.Millisecond)
 // that waiting among the keys that held the slots at that moment.
 type queue struct {
 	instance, upstream string
+	model              string // of a gate before several servers
 	isGate             bool
+	scraped            bool // the gauge of waiting requests was read at least once
 	onEpisodeEnd       func(*queue)
 
 	sweep  history.Sweep[occupancy]
@@ -199,7 +201,7 @@ func (q *queue) finish() {
 // describe returns the episode that is ending.
 func (q *queue) describe() Episode {
 	e := q.episode
-	e.Instance, e.Upstream = q.instance, q.upstream
+	e.Instance, e.Upstream, e.Model = q.instance, q.upstream, q.model
 	e.Start, e.LengthMs, e.WaitedMs = q.interval.Range().From, rounded(ms(q.interval.Length())), rounded(e.WaitedMs)
 	if q.isGate {
 		e.GateMs = e.WaitedMs
@@ -224,7 +226,8 @@ type pastEpisode struct {
 
 // addScrape reports whether the scrape fell inside an episode.
 func (q *queue) addScrape(s *history.Sample) bool {
-	// Scrapes come in order, so the first episode that ends after this one is near the last found.
+	q.scraped = true
+	// Scrapes come nearly in order, so the first episode that ends after this one is near the last found.
 	for q.nextPast > 0 && q.past[q.nextPast-1].End > s.Time {
 		q.nextPast--
 	}

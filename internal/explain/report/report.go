@@ -33,6 +33,9 @@ type Report struct {
 	Keys   []Usage `json:"keys"` // most requests first
 	Users  []Usage `json:"users"`
 	Models []Usage `json:"models"`
+	// Upstreams has a row without a name for the requests that were given to no server.
+	Upstreams  []Usage `json:"upstreams"`
+	ByInstance []Usage `json:"by_instance"`
 
 	Queue    Queue     `json:"queue"`
 	Findings []Finding `json:"findings"` // most important first
@@ -68,7 +71,7 @@ type LoadRow struct {
 	Abandoned int          `json:"abandoned"`
 }
 
-// Usage is what one key, user or model used.
+// Usage is what one key, user, model, server or proxy used.
 type Usage struct {
 	Name          string       `json:"name"`           // empty for requests that have none
 	Rest          bool         `json:"rest,omitempty"` // this row adds up the names that are not listed
@@ -100,6 +103,7 @@ type Queue struct {
 type Episode struct {
 	Instance  string            `json:"instance,omitempty"`
 	Upstream  string            `json:"upstream,omitempty"` // empty at the gate
+	Model     string            `json:"model,omitempty"`    // at a gate before several servers
 	Start     time.Time         `json:"start"`
 	LengthMs  float64           `json:"length_ms"`
 	Peak      int               `json:"peak"`     // most waiting at once
@@ -124,6 +128,7 @@ type Finding struct {
 	// Where to look, as far as it applies.
 	Key       string        `json:"key,omitempty"`
 	Model     string        `json:"model,omitempty"`
+	Upstream  string        `json:"upstream,omitempty"`
 	Range     history.Range `json:"range,omitzero"`
 	RequestID string        `json:"request_id,omitempty"`
 }

@@ -26,6 +26,12 @@ func (r *Report) WriteText(w io.Writer) error {
 		writeUsage(p, "user", r.Users)
 		writeUsage(p, "model", r.Models)
 	}
+	if countNamed(r.Upstreams) > 1 {
+		writeUsage(p, "server", r.Upstreams)
+	}
+	if countNamed(r.ByInstance) > 1 {
+		writeUsage(p, "proxy", r.ByInstance)
+	}
 	if r.Requests > 0 || r.Queue.Count > 0 {
 		r.writeQueue(p)
 	}
@@ -158,7 +164,7 @@ func (r *Report) writeQueue(p *page) {
 	for _, e := range q.Episodes {
 		places[e.place(len(r.Instances) > 1)] = true
 	}
-	showPlace := len(places) > 1 || len(r.Instances) > 1
+	showPlace := len(places) > 1 || len(r.Instances) > 1 || countNamed(r.Upstreams) > 1
 	p.row("START", "LENGTH", "PEAK", "WAITED", "SEEN BY A SCRAPE", "SLOTS HELD BY", only(showPlace, "WHERE"))
 	for _, e := range q.Episodes {
 		length := human.About(e.Estimated, human.Duration(e.LengthMs)) + only(e.Ongoing, " so far")
@@ -170,7 +176,7 @@ func (r *Report) writeQueue(p *page) {
 func (e *Episode) place(withInstance bool) string {
 	place := name(cmp.Or(e.Upstream, "server"))
 	if e.GateMs > 0 {
-		place = "gate"
+		place = "gate" + only(e.Model != "", ", for "+name(e.Model))
 	}
 	return only(withInstance, name(e.Instance)+": ") + place
 }

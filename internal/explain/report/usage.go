@@ -144,3 +144,12 @@ func (t *usageTable) rows(allSlotMs float64) []Usage {
 	}
 	return rows
 }
+
+func countNamed(rows []Usage) (named int) {
+	for _, row := range rows {
+		if row.Name != "" {
+			named++
+		}
+	}
+	return named
+}

@@ -149,7 +149,9 @@ func (c *Conn) beginBody(reply *http.Response) {
 	}
 }
 
-func isLlamaCpp(reply *http.Response) bool { return slices.Contains(reply.Header["Server"], "llama.cpp") }
+func isLlamaCpp(reply *http.Response) bool {
+	return slices.Contains(reply.Header["Server"], "llama.cpp")
+}
 
 func (c *Conn) answered() {
 	if c.fresh {

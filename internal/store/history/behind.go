@@ -78,6 +78,9 @@ func aheadOf(own *Digest, ownWait Interval, other *digestReader) (candidate, boo
 	if other.Instance != own.Instance || !other.Is(Inference) || other.ID == own.ID && other.Arrival == own.Arrival {
 		return candidate{}, false
 	}
+	if apart(own, &other.Digest) {
+		return candidate{}, false
+	}
 	if !sameServer(own, &other.Digest) {
 		ownWait = own.AtGate() // the one queue that they shared
 	}

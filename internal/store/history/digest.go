@@ -49,6 +49,7 @@ const (
 	NotServed     // it ended, or still is, in a phase before the server's work
 	HasPriority
 	OutsideTraffic // the server had requests that did not pass this proxy
+	Routed         // its server was chosen from several
 )
 
 // Is reports whether the flag is set.
@@ -97,6 +98,7 @@ func flagsOf(r *proxy.Record) Flags {
 		when(r.TokensSource == proxy.SourceCounted, TokensCounted) |
 		when(r.Priority != nil, HasPriority) |
 		when(r.OutsideTraffic, OutsideTraffic) |
+		when(r.UpstreamReason != "", Routed) |
 		when(r.Operation == "" || r.Outcome == proxy.OutcomeRejected || last == proxy.PhaseUpload ||
 			last == proxy.PhaseGate || last == proxy.PhaseLoad || last == proxy.PhaseQueue, NotServed)
 }

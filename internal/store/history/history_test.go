@@ -212,7 +212,7 @@ func TestSamples(t *testing.T) {
 			s.Figures.Retractions = &scrape.Total{Value: float64(2 + i%300*2), Start: after(float64(i / 300))}
 			store.AddSnapshot(s)
 			store.AddSnapshot(s) // a Snapshot with no new scrape
-			want = append(want, Sample{"a", s.ScrapedAt.UnixNano(), 1.5, float64(i), Unknown, 2, false, false, Unknown})
+			want = append(want, Sample{"a", "", s.ScrapedAt.UnixNano(), 1.5, float64(i), Unknown, 2, false, false, Unknown})
 			if i%70 == 0 {
 				pass(time.Second)
 			}
@@ -238,7 +238,7 @@ func TestTwoProxiesShareAFolder(t *testing.T) {
 		}
 	})
 	for _, instance := range []string{"a", "b"} {
-		same(t, instance, all(t, reader(t, dir), Filter{Instance: instance}), newestFirst(traffic(instance, start, 900)))
+		same(t, instance, all(t, reader(t, dir), Filter{Scope: Scope{Instances: []string{instance}}}), newestFirst(traffic(instance, start, 900)))
 	}
 }
 
@@ -350,8 +350,8 @@ func TestInventedRequestsDoNotCrowdOutRealOnes(t *testing.T) {
 		}
 		store.Add(&proxy.Record{ID: "limited", Time: after(5000), Key: "bob", Operation: "chat", Outcome: proxy.OutcomeRejected, Status: 429})
 		pass(time.Second)
-		same(t, "real Records", len(all(t, store, Filter{Outcome: proxy.OutcomeOK, Limit: MaxPage})), len(genuine))
-		same(t, "a real refusal", ids(all(t, store, Filter{Key: "bob"})), []string{"limited"})
+		same(t, "real Records", len(all(t, store, Filter{Outcomes: []string{"ok"}, Limit: MaxPage})), len(genuine))
+		same(t, "a real refusal", ids(all(t, store, Filter{Keys: []string{"bob"}})), []string{"limited"})
 		if size, health := folderBytes(t, dir), store.Health(); size > 1<<20 || health.RefusalsSkipped < 85_000 || health.Dropped > 0 {
 			t.Errorf("%d bytes, %+v", size, health)
 		}
@@ -408,4 +408,35 @@ func BenchmarkAdd(b *testing.B) {
 			}
 		})
 	}
+}
+
+func TestServersScrapedAtOneMomentKeepTheirOwnSamples(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir := t.TempDir()
+		store, err := Open(Options{Dir: dir, Instance: "a"})
+		check(t, err)
+		want := map[string][]float64{}
+		for i := range 300 {
+			for n, server := range []string{"gpu1", "gpu2"} {
+				scraped := historytest.Scrape(after(float64(i)), 1, float64(1000*n+i))
+				scraped.Restarts = n // which a sampler for both would take for a restart each time
+				store.AddSnapshotOf(server, scraped)
+				want[server] = append(want[server], float64(1000*n+i))
+				if (2*i+n)%141 == 0 {
+					pass(time.Second)
+				}
+			}
+		}
+		waiting := func(store *Store) (got map[string][]float64) {
+			got = map[string][]float64{}
+			for _, s := range samples(t, store) {
+				same(t, "restarted", s.Restarted, s.Upstream == "gpu2" && s.Waiting == 1000)
+				got[s.Upstream] = append(got[s.Upstream], s.Waiting)
+			}
+			return got
+		}
+		same(t, "with some pending", waiting(store), want)
+		check(t, store.Close())
+		same(t, "from the file", waiting(reader(t, dir)), want)
+	})
 }

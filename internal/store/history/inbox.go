@@ -75,18 +75,18 @@ var errBehind = errors.New("requests ended faster than the disk took them")
 type inbox struct {
 	wake, hurry chan struct{}
 
-	mu      sync.Mutex // guards the rest, and is never held during I/O
-	pending batch
-	rates   [refusalKinds]*rate.Limiter
-	sampler sampler
-	health  Health
-	closed  bool
-	since   time.Time // from when it holds all that the file lacks
+	mu       sync.Mutex // guards the rest, and is never held during I/O
+	pending  batch
+	rates    [refusalKinds]*rate.Limiter
+	samplers map[string]*sampler // by server
+	health   Health
+	closed   bool
+	since    time.Time // from when it holds all that the file lacks
 }
 
 func newInbox(inMemory bool) *inbox {
 	in := &inbox{wake: make(chan struct{}, 1), hurry: make(chan struct{}, 1), health: Health{InMemory: inMemory}}
-	in.since = time.Now()
+	in.since, in.samplers = time.Now(), map[string]*sampler{}
 	for kind := range in.rates {
 		in.rates[kind] = rate.NewLimiter(refusalRate, refusalBurst)
 	}
@@ -131,10 +131,13 @@ func (in *inbox) add(record *proxy.Record) {
 
 func newest[T any](items []T, most int) []T { return items[max(0, len(items)-most):] }
 
-func (in *inbox) addSnapshot(instance string, snapshot *scrape.Snapshot) {
+func (in *inbox) addSnapshot(instance, upstream string, snapshot *scrape.Snapshot) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if sample, ok := in.sampler.take(instance, snapshot); ok && !in.closed {
+	if in.samplers[upstream] == nil {
+		in.samplers[upstream] = new(sampler)
+	}
+	if sample, ok := in.samplers[upstream].take(instance, upstream, snapshot); ok && !in.closed {
 		in.pending.samples = newest(append(in.pending.samples, sample), maxSamples)
 	}
 	signal(in.wake)

@@ -101,28 +101,44 @@ func (db *database) insertBlock(entries []*entry, refused bool) error {
 		entries[0].Arrival, entries[len(entries)-1].Arrival, ended, len(entries), len(digests)+len(records), digests, records)
 }
 
-// storeSamples writes the growing row again, which is within one page.
 func (w *writer) storeSamples(samples []Sample) error {
-	for i, sample := range samples {
-		if !w.fits(sample) {
-			w.samples = w.samples[:0]
-		}
-		w.samples = append(w.samples, sample)
-		if i+1 < len(samples) && w.fits(samples[i+1]) {
-			continue
-		}
-		err := w.db.exec(`INSERT INTO samples VALUES (?, ?, ?, ?)
-			ON CONFLICT DO UPDATE SET last = excluded.last, samples = excluded.samples`,
-			w.Instance, w.samples[0].Time, sample.Time, packSamples(w.samples))
-		if err != nil {
+	byServer := map[string][]Sample{}
+	for _, sample := range samples {
+		byServer[sample.Upstream] = append(byServer[sample.Upstream], sample)
+	}
+	for upstream, own := range byServer {
+		if err := w.storeServerSamples(upstream, own); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
+// storeServerSamples writes the growing row again, which is within one page. The column `instance`
+// only keeps rows apart, so it names the server too; readers take both names from the blob.
+func (w *writer) storeServerSamples(upstream string, samples []Sample) error {
+	row := w.samples[upstream]
+	for i, sample := range samples {
+		if !fits(row, sample) {
+			row = row[:0]
+		}
+		row = append(row, sample)
+		if i+1 < len(samples) && fits(row, samples[i+1]) {
+			continue
+		}
+		err := w.db.exec(`INSERT INTO samples VALUES (?, ?, ?, ?)
+			ON CONFLICT DO UPDATE SET last = excluded.last, samples = excluded.samples`,
+			w.Instance+"\n"+upstream, row[0].Time, sample.Time, packSamples(row))
+		if err != nil {
+			return err
+		}
+	}
+	w.samples[upstream] = row
+	return nil
+}
+
 // fits is false also when the clock was set back.
-func (w *writer) fits(sample Sample) bool {
-	n := len(w.samples)
-	return n > 0 && n < blockSize && sample.Time > w.samples[n-1].Time && sample.Time-w.samples[0].Time < blockAge
+func fits(row []Sample, sample Sample) bool {
+	n := len(row)
+	return n > 0 && n < blockSize && sample.Time > row[n-1].Time && sample.Time-row[0].Time < blockAge
 }

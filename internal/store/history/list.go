@@ -14,19 +14,27 @@ import (
 	"waitscope/proxy"
 )
 
-// Filter chooses requests. Zero fields choose all. Names match whole, in any letter case.
+// Filter chooses requests. Zero fields choose all. Names match whole, in any letter case, and a
+// request needs one name of each list.
 type Filter struct {
-	Range                           // of arrival
-	Overlapping                bool // also those that arrived before the Range and ended in or after it
-	Instance, Key, User, Model string
-	Outcome                    proxy.Outcome
-	Abandoned                  bool
-	MinWait                    time.Duration // TTFT, or without one the time before any output
-	MinE2E                     time.Duration
-	Slowest                    bool           // longest wait first, not newest first
-	Limit                      int            // 100 if zero, MaxPage at most
-	Cursor                     string         // a Page's Next
-	Unfinished                 []proxy.Record // to choose from as well as the finished ones
+	Range            // of arrival
+	Overlapping bool // also those that arrived before the Range and ended in or after it
+	Scope
+	Keys, Users, Models []string
+	Outcomes            []string      // of OutcomeWords
+	MinWait             time.Duration // TTFT, or without one the time before any output
+	MinE2E              time.Duration
+	Slowest             bool           // longest wait first, not newest first
+	Limit               int            // 100 if zero, MaxPage at most
+	Cursor              string         // a Page's Next
+	Unfinished          []proxy.Record // to choose from as well as the finished ones
+}
+
+const abandoned = "abandoned" // cancelled before any output
+
+// OutcomeWords returns what a Filter takes for an outcome.
+func OutcomeWords() []string {
+	return []string{"ok", "error", "cancelled", "timeout", "rejected", abandoned}
 }
 
 // MaxPage is the most requests in a Page.
@@ -39,18 +47,18 @@ type Page struct {
 }
 
 func (f *Filter) matches(d *Digest, interval Interval) bool {
-	named := func(want, name string) bool { return want == "" || strings.EqualFold(want, name) }
 	return d.Arrival < interval.End && (d.Arrival >= interval.Start || f.Overlapping && d.End() >= interval.Start) &&
-		named(f.Key, d.Key) && isUser(f.User, d.User) && isModel(f.Model, d.Model) && named(f.Instance, d.Instance) &&
-		named(string(f.Outcome), string(d.Outcome)) && (!f.Abandoned || d.Is(Abandoned)) &&
+		anyOf(f.Keys, d.Key, strings.EqualFold) && anyOf(f.Users, d.User, isUser) && anyOf(f.Models, d.Model, isModel) &&
+		f.Has(d.Instance, d.Upstream) &&
+		(anyOf(f.Outcomes, string(d.Outcome), strings.EqualFold) || d.Is(Abandoned) && slices.Contains(f.Outcomes, abandoned)) &&
 		d.E2E >= f.MinE2E && (f.MinWait <= 0 || d.Wait() >= f.MinWait)
 }
 
-func isModel(want, name string) bool { return want == "" || ModelKey(want) == ModelKey(name) }
+func isModel(want, name string) bool { return ModelKey(want) == ModelKey(name) }
 
 // isUser also takes a name in its plain form where the header had it percent-encoded.
 func isUser(want, name string) bool {
-	if want == "" || strings.EqualFold(want, name) {
+	if strings.EqualFold(want, name) {
 		return true
 	}
 	plain, err := url.PathUnescape(name)

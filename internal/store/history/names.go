@@ -20,20 +20,23 @@ type Server[V any] struct {
 }
 
 // Of returns the request's server, and whether this is its first use.
-func (s *Servers[V]) Of(d *Digest) (server *Server[V], isNew bool) {
+func (s *Servers[V]) Of(d *Digest) (server *Server[V], isNew bool) { return s.Named(d.Upstream) }
+
+// Named is Of for whatever names a server.
+func (s *Servers[V]) Named(name string) (server *Server[V], isNew bool) {
 	if s.latest != nil && s.latest.Name == "" {
-		s.latest.Name = d.Upstream
+		s.latest.Name = name
 	}
-	if s.latest != nil && (d.Upstream == "" || d.Upstream == s.latest.Name) {
+	if s.latest != nil && (name == "" || name == s.latest.Name) {
 		return s.latest, false
 	}
 	for _, known := range s.All {
-		if known.Name == d.Upstream {
+		if known.Name == name {
 			s.latest = known
 			return known, false
 		}
 	}
-	s.latest = &Server[V]{Name: d.Upstream}
+	s.latest = &Server[V]{Name: name}
 	s.All = append(s.All, s.latest)
 	return s.latest, true
 }
@@ -41,4 +44,9 @@ func (s *Servers[V]) Of(d *Digest) (server *Server[V], isNew bool) {
 // sameServer is true also where either request names none.
 func sameServer(a, b *Digest) bool {
 	return a.Upstream == b.Upstream || a.Upstream == "" || b.Upstream == ""
+}
+
+// apart is true for requests that wanted different models of several servers, and did not meet on one.
+func apart(a, b *Digest) bool {
+	return (a.Is(Routed) || b.Is(Routed)) && a.Upstream != b.Upstream && ModelKey(a.Model) != ModelKey(b.Model)
 }

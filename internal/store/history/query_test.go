@@ -33,7 +33,7 @@ func mixed(t *testing.T) (*Store, []*proxy.Record) {
 			work = 200 * time.Second
 		}
 		r := server.Serve([]string{"ann", "Bob", "cy"}[i%3], after(float64(i/4)), work)
-		r.User, r.Model = fmt.Sprint("u", i%5), fmt.Sprint("m", i%2)
+		r.User, r.Model, r.Upstream = fmt.Sprint("u", i%5), fmt.Sprint("m", i%2), fmt.Sprint("gpu", i%7)
 		if i%17 == 0 {
 			r = historytest.Abandoned(r.ID, "a", r.Key, r.Time, work)
 		}
@@ -50,10 +50,13 @@ func mixed(t *testing.T) (*Store, []*proxy.Record) {
 func waitMs(r *proxy.Record) float64 { return *cmp.Or(r.TTFTMs, &r.E2EMs) }
 
 func plainList(records []*proxy.Record, f Filter) (ids []string) {
+	lacks := func(wanted []string, name string) bool {
+		return len(wanted) > 0 && !strings.Contains(strings.ToLower(" "+strings.Join(wanted, " ")+" "), " "+strings.ToLower(name)+" ")
+	}
 	records = slices.DeleteFunc(slices.Clone(records), func(r *proxy.Record) bool {
 		return !r.Time.Before(f.To) || r.Time.Before(f.From) && (!f.Overlapping || historytest.End(r).Before(f.From)) ||
-			f.Key != "" && r.Key != "Bob" || f.User != "" && r.User != f.User || f.Model != "" && r.Model != f.Model ||
-			f.Outcome != "" && r.Outcome != f.Outcome || f.Abandoned && !r.Abandoned() ||
+			lacks(f.Keys, r.Key) || lacks(f.Users, r.User) || lacks(f.Models, r.Model) || lacks(f.Upstreams, r.Upstream) ||
+			lacks(f.Outcomes, string(r.Outcome)) && (!r.Abandoned() || lacks(f.Outcomes, "abandoned")) ||
 			waitMs(r) < Milliseconds(f.MinWait) || r.E2EMs < Milliseconds(f.MinE2E)
 	})
 	slices.SortFunc(records, func(a, b *proxy.Record) int {
@@ -73,11 +76,14 @@ func TestPagesMatchAPlainFilter(t *testing.T) {
 	draw := rapid.Custom(func(t *rapid.T) Filter {
 		from := rapid.IntRange(-10, 380).Draw(t, "from")
 		sometimes := func(value string) string { return rapid.SampledFrom([]string{"", "", value}).Draw(t, value) }
+		some := func(names ...string) []string {
+			return slices.DeleteFunc(names, func(name string) bool { return sometimes(name) == "" })
+		}
 		return Filter{
 			Range:       Range{From: after(float64(from)), To: after(float64(from + rapid.IntRange(0, 150).Draw(t, "length")))},
 			Overlapping: rapid.Bool().Draw(t, "overlapping"), Slowest: rapid.Bool().Draw(t, "slowest"),
-			Key: sometimes("bOB"), User: sometimes("u1"), Model: sometimes("m0"), Outcome: proxy.Outcome(sometimes("ok")),
-			Abandoned: sometimes("abandoned") != "", Limit: rapid.IntRange(20, 200).Draw(t, "limit"),
+			Keys: some("bOB", "cy"), Users: some("u1", "u2"), Models: some("m0"), Outcomes: some("ok", "abandoned"),
+			Scope: Scope{Upstreams: some("GPU1", "gpu2")}, Limit: rapid.IntRange(20, 200).Draw(t, "limit"),
 			MinWait: time.Duration(len(sometimes("w"))) * 150 * time.Millisecond, MinE2E: time.Duration(len(sometimes("e"))) * time.Second,
 		}
 	})
@@ -163,7 +169,7 @@ func TestTimeline(t *testing.T) {
 	same(t, "the rest", fmt.Sprint(got.BucketMs, got.Instances, got.Requests, got.Thinned, got.QueueEstimated), "1000 [a b] 6 false true")
 	same(t, "last dots", got.Dots[4:], []Dot{{"left", after(4.2), 500, DotAbandoned, "cy"}, {"now", after(5), 900, DotWaiting, "cy"}})
 
-	query.Instance = "b"
+	query.Instances = []string{"b"}
 	got, err = store.Timeline(t.Context(), query)
 	check(t, err)
 	same(t, "one instance", []string{series(got.Queue), series(got.ServerWaiting)}, []string{"1 2 1 0 0 0", "- - - - - -"})
@@ -273,7 +279,7 @@ func TestVersion1Opens(t *testing.T) {
 		ID: "first", Time: start, Instance: "a", Model: "tiny", Path: "/v1/chat/completions", Operation: "chat", Key: "ann", User: "al",
 		Outcome: proxy.OutcomeOK, TTFTMs: new(1500.25), E2EMs: 2000, QueueMs: new(1400.0), QueueSource: proxy.SourceEstimated, InputTokens: new(int64(9)),
 	})
-	same(t, "samples", samples(t, store), []Sample{{"a", after(1).UnixNano(), 1, 2, Unknown, Unknown, false, false, Unknown}})
+	same(t, "samples", samples(t, store), []Sample{{"a", "", after(1).UnixNano(), 1, 2, Unknown, Unknown, false, false, Unknown}})
 	check(t, store.Read(t.Context(), nil, func(v *View) error {
 		return v.Digests(Range{}.Interval(), func(d *Digest) {
 			want := DigestOf(&records[len(records)-1])

@@ -9,7 +9,8 @@ import (
 // Sample is what the history keeps of a scrape. A figure that the server lacks is Unknown.
 type Sample struct {
 	Instance         string
-	Time             int64 // Unix nanoseconds, in whole milliseconds
+	Upstream         string // empty in the first release's
+	Time             int64  // Unix nanoseconds, in whole milliseconds
 	Running, Waiting float64
 	KVCacheUsage     float64
 	Retractions      float64 // since the scrape before
@@ -32,11 +33,11 @@ type sampler struct {
 }
 
 // take returns false for a Snapshot that has nothing new.
-func (s *sampler) take(instance string, snapshot *scrape.Snapshot) (Sample, bool) {
+func (s *sampler) take(instance, upstream string, snapshot *scrape.Snapshot) (Sample, bool) {
 	sample := Sample{
-		Instance: instance, Running: Unknown, Waiting: Unknown, KVCacheUsage: Unknown, Retractions: Unknown,
-		BatchLimit: Unknown,
-		Down:       snapshot.Loading || snapshot.Up != nil && !*snapshot.Up, Restarted: snapshot.Restarts > s.restarts,
+		Instance: instance, Upstream: upstream,
+		Running: Unknown, Waiting: Unknown, KVCacheUsage: Unknown, Retractions: Unknown, BatchLimit: Unknown,
+		Down: snapshot.Loading || snapshot.Up != nil && !*snapshot.Up, Restarted: snapshot.Restarts > s.restarts,
 	}
 	eventful := sample.Down || sample.Restarted || s.down
 	s.down, s.restarts = sample.Down, snapshot.Restarts
@@ -83,7 +84,7 @@ func gauge(value *float64) float64 {
 	return *value
 }
 
-// packSamples encodes one instance's Samples, which are in order, with figures in thousandths.
+// packSamples encodes one server's Samples, which are in order, with figures in thousandths.
 func packSamples(samples []Sample) []byte {
 	thousandths := func(value float64) int64 { return max(Unknown, int64(math.Round(value*1000))) }
 	numbers := make([]int64, 0, len(samples)*sampleColumns)
@@ -94,7 +95,7 @@ func packSamples(samples []Sample) []byte {
 			bit(s.Down), bit(s.Restarted), thousandths(s.BatchLimit))
 		previous = s.Time
 	}
-	return packTable([]string{samples[0].Instance}, sampleColumns, numbers)
+	return packTable([]string{samples[0].Instance, samples[0].Upstream}, sampleColumns, numbers)
 }
 
 func unpackSamples(packed []byte, visit func(*Sample)) error {
@@ -109,6 +110,9 @@ func unpackSamples(packed []byte, visit func(*Sample)) error {
 		return float64(thousandths) / 1000
 	}
 	sample := Sample{Instance: table.text(0)}
+	if len(table.texts) > 1 {
+		sample.Upstream = table.texts[1]
+	}
 	var n [sampleColumns]int64
 	for table.next(n[:]) {
 		sample.Time += n[0] * millisecond

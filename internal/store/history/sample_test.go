@@ -14,7 +14,7 @@ func TestACounterThatAppearsCountsFromZero(t *testing.T) {
 		counter *scrape.Total
 		want    float64
 	}{{nil, Unknown}, {&scrape.Total{Value: 3, Start: start}, 3}, {&scrape.Total{Value: 4, Start: start}, 1}} {
-		sample, _ := s.take("a", &scrape.Snapshot{
+		sample, _ := s.take("a", "", &scrape.Snapshot{
 			ScrapedAt: start.Add(time.Duration(i) * time.Second),
 			Figures:   scrape.Figures{Requests: &scrape.Total{}, Retractions: test.counter},
 		})

@@ -96,8 +96,13 @@ func (s *Store) Add(record *proxy.Record) {
 	s.inbox.add(record)
 }
 
-// AddSnapshot stores a scrape's gauges. It never blocks.
-func (s *Store) AddSnapshot(snapshot *scrape.Snapshot) { s.inbox.addSnapshot(s.instance, snapshot) }
+// AddSnapshot is AddSnapshotOf for a server without a name.
+func (s *Store) AddSnapshot(snapshot *scrape.Snapshot) { s.AddSnapshotOf("", snapshot) }
+
+// AddSnapshotOf stores the gauges of a server's scrape. It never blocks.
+func (s *Store) AddSnapshotOf(upstream string, snapshot *scrape.Snapshot) {
+	s.inbox.addSnapshot(s.instance, upstream, snapshot)
+}
 
 // Wake says that a request has begun, so that other processes can be told of it. It never blocks.
 func (s *Store) Wake() { signal(s.inbox.wake) }

@@ -15,9 +15,9 @@ const maxBuckets = 2000
 
 // TimelineQuery asks for a Timeline.
 type TimelineQuery struct {
-	Range             // an open end is the history's
-	Buckets    int    // 300 if zero, 2000 at most
-	Instance   string // empty for all
+	Range       // an open end is the history's
+	Buckets int // 300 if zero, 2000 at most
+	Scope
 	Unfinished []proxy.Record
 }
 
@@ -28,6 +28,7 @@ type Timeline struct {
 	Range
 	BucketMs  float64  `json:"bucket_ms"`
 	Instances []string `json:"instances"` // all that are in the range, whichever was asked for
+	Upstreams []string `json:"upstreams"` // likewise
 	Requests  int      `json:"requests"`  // that arrived in the range
 	Dots      []Dot    `json:"dots"`      // oldest first
 	Thinned   bool     `json:"thinned"`   // some dots are left out, but never a bucket's slowest
@@ -46,7 +47,7 @@ func (s *Store) Timeline(ctx context.Context, query TimelineQuery) (timeline Tim
 		if err != nil {
 			return err
 		}
-		plot := newPlot(interval, min(cmp.Or(max(0, query.Buckets), 300), maxBuckets), query.Instance)
+		plot := newPlot(interval, min(cmp.Or(max(0, query.Buckets), 300), maxBuckets), query.Scope)
 		if err := view.Digests(interval, plot.addRequest); err != nil {
 			return err
 		}
@@ -116,22 +117,24 @@ type instanceDepths struct {
 
 type plot struct {
 	axis
-	timeline Timeline
-	only     string
-	depths   map[string]*instanceDepths
-	sweep    Sweep[*depth]
-	dots     dots
+	timeline  Timeline
+	scope     Scope
+	upstreams map[string]bool
+	depths    map[string]*instanceDepths
+	sweep     Sweep[*depth]
+	dots      dots
 
 	gate, queue, running, waiting peaks
 	gated, queueKnown             bool
 	queueUnknown                  []int // the change, at each bucket, in how many requests might be queued
 }
 
-func newPlot(interval Interval, buckets int, only string) *plot {
+func newPlot(interval Interval, buckets int, scope Scope) *plot {
 	a := axis{Interval: interval, width: (int64(interval.Length())-1)/int64(buckets) + 1, buckets: buckets}
 	a.width = max(1, a.width)
 	p := &plot{
-		axis: a, only: only, depths: map[string]*instanceDepths{}, dots: dots{coarseness: 1 + buckets/500},
+		axis: a, scope: scope, upstreams: map[string]bool{}, depths: map[string]*instanceDepths{},
+		dots: dots{coarseness: 1 + buckets/500},
 		gate: a.newPeaks(0), queue: a.newPeaks(0), running: a.newPeaks(Unknown), waiting: a.newPeaks(Unknown),
 		queueUnknown: make([]int, buckets+1),
 	}
@@ -139,23 +142,25 @@ func newPlot(interval Interval, buckets int, only string) *plot {
 	return p
 }
 
-// instance notes that it has something in the range, and returns nil if it is not wanted.
-func (p *plot) instance(name string) *instanceDepths {
-	depths, seen := p.depths[name]
-	if !seen {
-		if p.only == "" || p.only == name {
-			depths = &instanceDepths{gate: depth{peaks: p.gate}}
-		}
-		p.depths[name] = depths
+// instance notes that it and its server have something in the range, and returns nil if that is not wanted.
+func (p *plot) instance(name, upstream string) *instanceDepths {
+	if p.depths[name] == nil {
+		p.depths[name] = &instanceDepths{gate: depth{peaks: p.gate}}
 	}
-	return depths
+	if upstream != "" && !p.upstreams[upstream] {
+		p.upstreams[upstream] = true
+	}
+	if !p.scope.Has(name, upstream) {
+		return nil
+	}
+	return p.depths[name]
 }
 
 func (p *plot) addRequest(d *Digest) {
 	if !d.Is(Inference) {
 		return
 	}
-	depths := p.instance(d.Instance)
+	depths := p.instance(d.Instance, d.Upstream)
 	if depths == nil {
 		return
 	}
@@ -196,7 +201,7 @@ func (p *plot) changeDepth(at int64, change int, d *depth) {
 }
 
 func (p *plot) addSample(s *Sample) {
-	if p.instance(s.Instance) != nil {
+	if p.instance(s.Instance, s.Upstream) != nil {
 		i := p.bucket(s.Time)
 		p.running[i], p.waiting[i] = max(p.running[i], s.Running), max(p.waiting[i], s.Waiting)
 	}
@@ -218,6 +223,7 @@ func (p *plot) finish() Timeline {
 	t := p.timeline
 	t.Range, t.BucketMs = p.Range(), Milliseconds(time.Duration(p.width))
 	t.Instances = append([]string{}, slices.Sorted(maps.Keys(p.depths))...)
+	t.Upstreams = append([]string{}, slices.Sorted(maps.Keys(p.upstreams))...)
 	t.Dots, t.Thinned = p.dots.finish()
 	t.Queue, t.Gate, t.ServerRunning, t.ServerWaiting = p.queue.series(), p.gate.series(), p.running.series(), p.waiting.series()
 	return t

@@ -102,17 +102,18 @@ func (v *View) gatherLoose(unfinished []proxy.Record) error {
 	return err
 }
 
-// Samples visits the Samples in the interval, in order for each instance. The pointer does not last.
+// Samples visits the Samples in the interval, in order for each server. The pointer does not last.
 func (v *View) Samples(interval Interval, visit func(*Sample)) error {
 	// Pending ones may have reached the file by now, and are taken from one place only.
-	firstPending := Sample{Time: math.MaxInt64}
-	if len(v.pending.samples) > 0 {
-		firstPending = v.pending.samples[0]
+	firstPending := map[[2]string]int64{}
+	for _, sample := range slices.Backward(v.pending.samples) {
+		firstPending[[2]string{sample.Instance, sample.Upstream}] = sample.Time
 	}
 	err := v.query(`SELECT samples FROM samples WHERE last >= ? AND first < ? ORDER BY last`, []any{interval.Start, interval.End},
 		func(row *sqlite3.Stmt) error {
 			return unpackSamples(row.ColumnRawBlob(0), func(sample *Sample) {
-				if interval.Contains(sample.Time) && (sample.Time < firstPending.Time || sample.Instance != firstPending.Instance) {
+				pendingFrom, hasPending := firstPending[[2]string{sample.Instance, sample.Upstream}]
+				if interval.Contains(sample.Time) && (!hasPending || sample.Time < pendingFrom) {
 					visit(sample)
 				}
 			})

@@ -25,20 +25,20 @@ type writer struct {
 	stopped  chan error
 	damaged  chan fs.FileInfo // a file in which a query found damage
 
-	db          *database   // nil after a failure
-	file        fs.FileInfo // that db has open
-	samples     []Sample    // of the row that is still growing
-	publishAt   time.Time   // when the unfinished requests are next due
-	published   bool        // some are in the file
-	expireAt    time.Time   // when age is next looked at
-	runNoted    time.Time   // how far the file knows that this process has been recording
+	db          *database           // nil after a failure
+	file        fs.FileInfo         // that db has open
+	samples     map[string][]Sample // of each server's row that is still growing
+	publishAt   time.Time           // when the unfinished requests are next due
+	published   bool                // some are in the file
+	expireAt    time.Time           // when age is next looked at
+	runNoted    time.Time           // how far the file knows that this process has been recording
 	complaints  rate.Sometimes
 	overflowing rate.Sometimes
 }
 
 func newWriter(path string, options Options, in *inbox) *writer {
 	return &writer{
-		Options: options, path: path, name: rand.Text(), inbox: in, runNoted: time.Now(),
+		Options: options, path: path, name: rand.Text(), inbox: in, runNoted: time.Now(), samples: map[string][]Sample{},
 		stopping: make(chan struct{}), stopped: make(chan error, 1), damaged: make(chan fs.FileInfo, 1),
 		complaints: rate.Sometimes{Interval: time.Minute}, overflowing: rate.Sometimes{Interval: time.Minute},
 	}
@@ -175,7 +175,7 @@ func (w *writer) disconnect() {
 	if w.db != nil {
 		w.db.close()
 	}
-	w.db, w.samples = nil, nil
+	w.db, w.samples = nil, map[string][]Sample{}
 }
 
 func (w *writer) setAside(file fs.FileInfo, cause error) bool {

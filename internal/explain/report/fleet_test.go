@@ -1,0 +1,98 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"waitscope/internal/store/history"
+	"waitscope/internal/store/history/historytest"
+	"waitscope/proxy"
+	"waitscope/scrape"
+)
+
+// routed returns a request that a proxy with several servers gave to one, after a wait at the gate.
+func routed(server, model, key string, at float64, gate, work time.Duration) *proxy.Record {
+	r := historytest.NewServer("a", 1).Serve(key, after(at), work)
+	r.ID, r.Upstream, r.UpstreamReason, r.Model = fmt.Sprint(server, "-", key, "-", at), server, "least_wait", model
+	r.GateMs, r.E2EMs, r.TTFTMs = historytest.Ms(gate), r.E2EMs+ms(gate), new(*r.TTFTMs+ms(gate))
+	return r
+}
+
+// rounds sends a server this many requests at once, every ten seconds.
+func rounds(server, model string, atOnce int, work time.Duration) (records []*proxy.Record) {
+	for i := range 20 * atOnce {
+		records = append(records, routed(server, model, "k", float64(10*(i/atOnce))+float64(i%atOnce)/1000, 0, work))
+	}
+	return records
+}
+
+func findingOf(r *Report, kind string) Finding {
+	if i := slices.IndexFunc(r.Findings, func(f Finding) bool { return f.Kind == kind }); i >= 0 {
+		return r.Findings[i]
+	}
+	return Finding{}
+}
+
+func TestASlowReplicaIsHeldAgainstItsTwinsAtLikeLoad(t *testing.T) {
+	const s = time.Second
+	crowded := rounds("b", "m", 8, 3*s)
+	for what, c := range map[string]struct {
+		records []*proxy.Record
+		want    string
+	}{
+		"one slow of three":   {slices.Concat(rounds("a", "m", 1, s), rounds("b", "m", 1, 3*s), rounds("c", "m", 1, s)), "b 3"},
+		"one fast of three":   {slices.Concat(rounds("a", "m", 1, s), rounds("b", "m", 1, 3*s), rounds("c", "m", 1, 3*s)), " 0"},
+		"a little slower":     {slices.Concat(rounds("a", "m", 1, s), rounds("b", "m", 1, s*5/4)), " 0"},
+		"another model":       {slices.Concat(rounds("a", "m", 1, s), rounds("b", "large", 1, 3*s)), " 0"},
+		"too few requests":    {slices.Concat(rounds("a", "m", 1, s), rounds("b", "m", 1, 3*s)[:9]), " 0"},
+		"a much fuller batch": {slices.Concat(rounds("a", "m", 1, s), crowded), " 0"},
+	} {
+		f := findingOf(workload{records: c.records}.report(t), KindSlowReplica)
+		same(t, what, fmt.Sprintf("%s %.2g", f.Upstream, f.Figures["ratio"]), c.want)
+	}
+}
+
+func TestAWaitAtTheGateIsBehindThatModelsServersOnly(t *testing.T) {
+	waiter := routed("gpu1", "chat", "alice", 1, 4*time.Second, time.Second)
+	w := workload{records: []*proxy.Record{
+		routed("gpu1", "chat", "bob", 0, 0, 5*time.Second), routed("gpu2", "chat", "cy", 0.1, 0, 3*time.Second),
+		routed("embed", "vectors", "indexer", 0.2, 0, time.Minute), waiter,
+	}}
+	episodes := w.report(t).Queue.Episodes
+	if len(episodes) != 1 {
+		t.Fatalf("got %+v", episodes)
+	}
+	same(t, "the episode", episodes[0].place(false)+": "+holders(episodes[0].Holders), "gate, for chat: bob 65%, cy 35%")
+
+	store := history.InMemory(history.Options{})
+	for _, r := range w.records {
+		store.Add(r)
+	}
+	behind, err := store.Behind(t.Context(), waiter, nil)
+	check(t, err)
+	same(t, "who was ahead", holders(behind.Keys), "bob 65%, cy 35%")
+}
+
+func TestOneServersOutageIsNamedAndAScopeLeavesItOut(t *testing.T) {
+	store := history.InMemory(history.Options{Instance: "a"})
+	for _, r := range rounds("gpu1", "m", 1, time.Second) {
+		store.Add(r)
+	}
+	for i := range 10 {
+		store.AddSnapshotOf("gpu1", historytest.Scrape(after(float64(i)), 1, 0))
+		store.AddSnapshotOf("gpu2", &scrape.Snapshot{Time: after(float64(i)), Up: new(false)})
+	}
+	all, err := Build(t.Context(), store, history.Range{}, nil)
+	check(t, err)
+	if f := findingOf(all, KindServerDown); f.Upstream != "gpu2" || !strings.HasPrefix(f.Text, `Server "gpu2" was down or loading for about 9`) {
+		t.Errorf("got %+v", f)
+	}
+	for server, want := range map[string]string{"GPU1": "20 ", "gpu2": "0 server_down"} {
+		one, err := BuildFor(t.Context(), store, history.Scope{Upstreams: []string{server}}, history.Range{}, nil)
+		check(t, err)
+		same(t, server, fmt.Sprint(one.Requests, " ", findingOf(one, KindServerDown).Kind), want)
+	}
+}
