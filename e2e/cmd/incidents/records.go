@@ -21,7 +21,7 @@ func (s *stage) judgeRecords() {
 	for _, c := range s.calls {
 		outcomes.expect(c.record.Outcome == c.outcome && c.record.Key == c.key, "%s", c)
 		if off, known := queueError(c); known {
-			queues.expect(off <= ms(tolerance), "%s", c)
+			queues.expect(off <= ms(tolerance)+statedError(c.record), "%s", c)
 			errors = append(errors, off)
 		}
 	}
@@ -42,6 +42,14 @@ func queueError(c *call) (offMs float64, known bool) {
 		}
 	}
 	return math.Abs(before - ms(c.waited())), true
+}
+
+// statedError is how far off the Record itself says that its estimate may be.
+func statedError(r *proxy.Record) float64 {
+	if r.QueueErrorMs == nil {
+		return 0
+	}
+	return *r.QueueErrorMs
 }
 
 func errorNote(errors []float64) string {

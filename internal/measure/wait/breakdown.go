@@ -44,6 +44,9 @@ type Estimate struct {
 	After   known.Duration // counted from the sending
 	Unsure  bool           // it may have had a slot since then, or may be waiting still
 	Error   time.Duration  // how far off After may be; 0 if nothing speaks against it
+
+	Queued         bool // at some time, our other requests held every slot
+	BehindDeserter bool // After is the earliest: a request whose client had left may have come first
 }
 
 // Breakdown splits a request's time into parts that do not overlap and that add up to its end.

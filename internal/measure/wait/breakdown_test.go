@@ -107,6 +107,17 @@ func TestSamplingThatIsNotStatedIsNoQueue(t *testing.T) {
 	}
 }
 
+func TestTheTimeAfterADeserterIsInDoubt(t *testing.T) {
+	seen := Observed{Uploaded: ms(0), Sent: ms(0), End: time.Second, Slot: Estimate{After: ms(200), BehindDeserter: true}}
+	if got := Split(seen); got.Queue != ms(200) || got.Last != "in_server" {
+		t.Errorf("before its output: %s", words(got))
+	}
+	seen.FirstToken = ms(700)
+	if got := Split(seen); got.Queue != ms(200) || got.Prefill != ms(500) || got.QueueError != ms(500) {
+		t.Errorf("after its output: %s, with an error of %v", words(got), got.QueueError)
+	}
+}
+
 func TestSplitBeforeTheServer(t *testing.T) {
 	for want, seen := range map[string]Observed{
 		"upload=1000 other=0 source= last=upload":      {End: time.Second},
@@ -131,7 +142,7 @@ func TestPartsAddUpWhateverIsObserved(t *testing.T) {
 	for range 20_000 {
 		seen := Observed{
 			Uploaded: duration(), Gated: yes(), Admitted: duration(), Sent: duration(), FirstToken: duration(), Replied: duration(), End: duration().V,
-			Decodes: yes(), Refused: yes(), Stated: Work{duration(), duration(), duration(), duration()}, Slot: Estimate{yes(), duration(), yes(), duration().V},
+			Decodes: yes(), Refused: yes(), Stated: Work{duration(), duration(), duration(), duration()}, Slot: Estimate{yes(), duration(), yes(), duration().V, yes(), yes()},
 			ShowsStart: yes(), Headers: duration(), BehindOtherModels: duration().V, OmitsSampling: yes(),
 		}
 		split := Split(seen)

@@ -18,6 +18,7 @@ const handover = 25 * time.Millisecond
 type Found struct {
 	InFlight, Slots, GateLimit int64
 	OutsideTraffic             bool
+	Overtaken                  bool // a later request took the free slot
 }
 
 // Queued reports whether a queue figure was a wait, and so counts towards the queue's depth. stated
@@ -26,7 +27,7 @@ func Queued(queue time.Duration, found Found, stated bool) bool {
 	freeSlot := found.InFlight >= 0 && found.InFlight < max(1, found.Slots) ||
 		found.GateLimit > 0 && found.GateLimit <= found.Slots
 	switch {
-	case freeSlot && !stated && !found.OutsideTraffic:
+	case freeSlot && !stated && !found.OutsideTraffic && !found.Overtaken:
 		return queue >= queueFloorFree
 	case found.Slots > 0 && found.InFlight > found.Slots:
 		return queue >= queueFloorCrowded

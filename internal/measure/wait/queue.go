@@ -31,7 +31,7 @@ func queueTime(seen Observed, load, untilOutput time.Duration) queued {
 	case seen.ShowsStart:
 		return queued{time: known.Of(untilOutput), source: "derived", ongoing: true}
 	}
-	return estimatedQueue(seen.Slot, untilOutput)
+	return estimatedQueue(seen.Slot, untilOutput, seen.FirstToken.OK || seen.Replied.OK)
 }
 
 // derivedQueue is the time in the server less the work that it states. Both ways to count that are
@@ -66,7 +66,7 @@ func lessSampling(derived time.Duration, seen Observed, load time.Duration) queu
 	return queued{} // it may be all sampling
 }
 
-func estimatedQueue(slot Estimate, untilOutput time.Duration) queued {
+func estimatedQueue(slot Estimate, untilOutput time.Duration, hasOutput bool) queued {
 	if slot.Waiting {
 		return queued{time: known.Of(untilOutput), source: "estimated", ongoing: true}
 	}
@@ -75,6 +75,9 @@ func estimatedQueue(slot Estimate, untilOutput time.Duration) queued {
 	}
 	if !slot.After.OK || slot.Error > slot.After.V { // more doubt than figure
 		return queued{}
+	}
+	if slot.BehindDeserter {
+		slot.Error, slot.Unsure = max(slot.Error, untilOutput-slot.After.V), slot.Unsure || !hasOutput
 	}
 	return queued{time: slot.After, source: "estimated", unsure: slot.Unsure, error: known.Duration{V: slot.Error, OK: slot.Error > 0}}
 }

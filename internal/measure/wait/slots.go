@@ -18,6 +18,8 @@ type slotSet struct {
 	holders int
 	silent  list.List // of holders that have shown no output yet
 	queue   list.List
+	// deserterLast is set while the last in the server's queue is a request whose client has left.
+	deserterLast bool
 }
 
 // Place is one request's place in the replay.
@@ -31,6 +33,8 @@ type Place struct {
 	waiting  bool
 	slotAt   time.Time     // zero while waiting, and where the replay cannot tell
 	doubtful time.Duration // how far off slotAt may be, because the order was not known
+
+	queued, behindDeserter bool // see Estimate
 }
 
 // Waiting returns how many requests are beyond the slots.
@@ -52,6 +56,8 @@ func (s *Slots) Arrive(model string, size int, now time.Time, handling time.Dura
 	place.element = set.queue.PushBack(place)
 	s.waiting++
 	s.fill(set, now)
+	place.queued = place.waiting
+	place.behindDeserter, set.deserterLast = set.deserterLast && place.waiting, false
 	return place
 }
 
@@ -91,6 +97,7 @@ func (s *Slots) fill(set *slotSet, now time.Time) {
 func (set *slotSet) sendBack(place *Place) {
 	set.silent.Remove(place.element)
 	place.waiting, place.slotAt, place.element = true, time.Time{}, set.queue.PushFront(place)
+	place.queued = true
 }
 
 // Output notes that the request has shown that it holds a slot. If the replay had it waiting, the
@@ -139,6 +146,19 @@ func (s *Slots) Leave(place *Place, now time.Time) {
 	}
 }
 
+// Desert comes before Leave, for a request that was ended from our side and that the server keeps in
+// its queue. The server will work on it, for a time that we do not see, before it begins on the next.
+func (p *Place) Desert() {
+	if !p.waiting {
+		return
+	}
+	if next := p.element.Next(); next != nil {
+		next.Value.(*Place).behindDeserter = true
+	} else {
+		p.set.deserterLast = true
+	}
+}
+
 // rival returns a request that was sent so close to this one that either of the two may hold the
 // slot that the replay gave to one, and since when.
 func (p *Place) rival() (rival *Place, since time.Time) {
@@ -167,6 +187,7 @@ func (p *Place) mayTrade(other *Place) bool {
 func (p *Place) Estimate() Estimate {
 	rival, since := p.rival()
 	estimate := Estimate{Waiting: p.waiting && rival == nil, Unsure: rival != nil}
+	estimate.Queued, estimate.BehindDeserter = p.queued, p.behindDeserter
 	if rival == nil {
 		since = p.slotAt
 	}

@@ -40,6 +40,39 @@ func TestOutputCorrectsTheOrder(t *testing.T) {
 	}
 }
 
+func TestOnlyTheNextInLineIsBehindADeserter(t *testing.T) {
+	var slots Slots
+	var places []*Place
+	arrive := func() { places = append(places, slots.Arrive("", 1, at(len(places)), 0)) }
+	for range 5 {
+		arrive()
+	}
+	for _, deserter := range []*Place{places[1], places[4]} {
+		deserter.Desert()
+		slots.Leave(deserter, at(5))
+	}
+	arrive()
+	arrive()
+	for i, want := range map[int]bool{0: false, 2: true, 3: false, 5: true, 6: false} {
+		if got := places[i].Estimate(); got.BehindDeserter != want || got.Queued != (i > 0) {
+			t.Errorf("request %d: %+v", i, got)
+		}
+	}
+}
+
+func TestAnOvertakenRequestHasQueuedThoughItFoundAFreeSlot(t *testing.T) {
+	var slots Slots
+	first, second := slots.Arrive("", 1, at(0), 0), slots.Arrive("", 1, at(0), 0)
+	if slots.Output(second); !first.Estimate().Queued {
+		t.Errorf("%+v", first.Estimate())
+	}
+	for _, overtaken := range []bool{false, true} {
+		if got := Queued(400*time.Millisecond, Found{Slots: 1, Overtaken: overtaken}, false); got != overtaken {
+			t.Errorf("overtaken %t, and a wait %t", overtaken, got)
+		}
+	}
+}
+
 func TestSlotsKeepCountInAnyOrder(t *testing.T) {
 	random := rand.New(rand.NewPCG(7, 8))
 	var slots Slots
