@@ -18,6 +18,7 @@ import (
 type Timings struct {
 	Asked, Answered                   time.Time // the page was written between these
 	Queue, Prefill, Decode, TTFT, E2E Timing
+	UnstreamedTPOT                    Timing // SGLang's times per output token, of the replies that were not streamed
 	Running, Waiting                  float64
 }
 
@@ -49,10 +50,12 @@ func (s *Scraper) ReadTimings(ctx context.Context) (Timings, error) {
 }
 
 const (
-	vllmPrefillTime  = "request_prefill_time_seconds"
-	vllmDecodeTime   = "request_decode_time_seconds"
-	sglangStageTime  = "per_stage_req_latency_seconds"
-	sglangPrefillTag = `stage="prefill_forward"`
+	vllmPrefillTime     = "request_prefill_time_seconds"
+	vllmDecodeTime      = "request_decode_time_seconds"
+	sglangStageTime     = "per_stage_req_latency_seconds"
+	sglangPrefillTag    = `stage="prefill_forward"`
+	sglangTPOT          = "request_time_per_output_token_seconds"
+	sglangUnstreamedTag = `is_streaming="false"`
 )
 
 func vllmTimingQuery() string {
@@ -88,16 +91,18 @@ func (r *reader) readTimings(ctx context.Context, of *kind, route string) (Timin
 	timings.Queue, timings.TTFT = found.sumAndCount(of.names.queueTime), found.sumAndCount(of.names.ttft)
 	timings.Prefill = found.sumAndCount(vllmPrefillTime + " | " + sglangStageTime)
 	timings.Decode, timings.E2E = found.sumAndCount(vllmDecodeTime), found.sumAndCount(of.names.requestTime)
+	timings.UnstreamedTPOT = found.sumAndCount(sglangTPOT)
 	return timings, nil
 }
 
-// timingLines leaves out the buckets, which are most of a page, and SGLang's other stages.
+// timingLines leaves out the buckets, which are most of a page, and SGLang's other stages and streams.
 func timingLines(body []byte, of *kind) (kept []byte) {
 	for line := range bytes.Lines(body) {
 		own := of.names.unprefixed && line[0] != '#' ||
 			slices.ContainsFunc(of.prefixes, func(prefix string) bool { return bytes.HasPrefix(line, []byte(prefix)) })
-		otherStage := bytes.Contains(line, []byte(sglangStageTime)) && !bytes.Contains(line, []byte(sglangPrefillTag))
-		if own && !otherStage && !bytes.Contains(line, []byte("_bucket{")) {
+		has := func(text string) bool { return bytes.Contains(line, []byte(text)) }
+		other := has(sglangStageTime) && !has(sglangPrefillTag) || has(sglangTPOT) && !has(sglangUnstreamedTag)
+		if own && !other && !has("_bucket{") {
 			kept = append(kept, line...)
 		}
 	}
