@@ -45,7 +45,6 @@ type Estimate struct {
 	Unsure  bool           // it may have had a slot since then, or may be waiting still
 	Error   time.Duration  // how far off After may be; 0 if nothing speaks against it
 
-	Queued         bool // at some time, our other requests held every slot
 	BehindDeserter bool // After is the earliest: a request whose client had left may have come first
 }
 

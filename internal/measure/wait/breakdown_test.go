@@ -142,7 +142,7 @@ func TestPartsAddUpWhateverIsObserved(t *testing.T) {
 	for range 20_000 {
 		seen := Observed{
 			Uploaded: duration(), Gated: yes(), Admitted: duration(), Sent: duration(), FirstToken: duration(), Replied: duration(), End: duration().V,
-			Decodes: yes(), Refused: yes(), Stated: Work{duration(), duration(), duration(), duration()}, Slot: Estimate{yes(), duration(), yes(), duration().V, yes(), yes()},
+			Decodes: yes(), Refused: yes(), Stated: Work{duration(), duration(), duration(), duration()}, Slot: Estimate{yes(), duration(), yes(), duration().V, yes()},
 			ShowsStart: yes(), Headers: duration(), BehindOtherModels: duration().V, OmitsSampling: yes(),
 		}
 		split := Split(seen)

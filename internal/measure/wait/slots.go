@@ -34,7 +34,7 @@ type Place struct {
 	slotAt   time.Time     // zero while waiting, and where the replay cannot tell
 	doubtful time.Duration // how far off slotAt may be, because the order was not known
 
-	queued, behindDeserter bool // see Estimate
+	queued, behindDeserter bool
 }
 
 // Waiting returns how many requests are beyond the slots.
@@ -183,11 +183,13 @@ func (p *Place) mayTrade(other *Place) bool {
 	return p.arrived.Before(other.queuedBy) && other.arrived.Before(p.queuedBy)
 }
 
+// Queued reports whether our other requests held every slot at some time while this one had none.
+func (p *Place) Queued() bool { return p.queued }
+
 // Estimate returns what the replay says of the request now.
 func (p *Place) Estimate() Estimate {
 	rival, since := p.rival()
-	estimate := Estimate{Waiting: p.waiting && rival == nil, Unsure: rival != nil}
-	estimate.Queued, estimate.BehindDeserter = p.queued, p.behindDeserter
+	estimate := Estimate{Waiting: p.waiting && rival == nil, Unsure: rival != nil, BehindDeserter: p.behindDeserter}
 	if rival == nil {
 		since = p.slotAt
 	}

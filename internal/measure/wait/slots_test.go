@@ -54,7 +54,7 @@ func TestOnlyTheNextInLineIsBehindADeserter(t *testing.T) {
 	arrive()
 	arrive()
 	for i, want := range map[int]bool{0: false, 2: true, 3: false, 5: true, 6: false} {
-		if got := places[i].Estimate(); got.BehindDeserter != want || got.Queued != (i > 0) {
+		if got := places[i].Estimate(); got.BehindDeserter != want || places[i].Queued() != (i > 0) {
 			t.Errorf("request %d: %+v", i, got)
 		}
 	}
@@ -63,7 +63,7 @@ func TestOnlyTheNextInLineIsBehindADeserter(t *testing.T) {
 func TestAnOvertakenRequestHasQueuedThoughItFoundAFreeSlot(t *testing.T) {
 	var slots Slots
 	first, second := slots.Arrive("", 1, at(0), 0), slots.Arrive("", 1, at(0), 0)
-	if slots.Output(second); !first.Estimate().Queued {
+	if slots.Output(second); !first.Queued() {
 		t.Errorf("%+v", first.Estimate())
 	}
 	for _, overtaken := range []bool{false, true} {
