@@ -33,7 +33,7 @@ func (o *option) setCost(all *fleet, now time.Time) {
 	wait := o.queue + o.load + o.prefill - (o.uncached-tokens)*o.pace.perToken
 	evictions := (evictionWeight + pressureWeight*o.server.cache.capacity.pressure) * prefill
 	// A conversation's later turns follow its text, and will meet this server's usual queue.
-	laterTurns := busy*busy*(baseWeight+min(maxReuse, all.reuse))*prefill + flatWeight*prefill
+	laterTurns := busy * busy * (1 + min(maxReuse, all.reuse)) * prefill
 	// A slot on a fast server is worth what it would save the usual request.
 	saves := (all.slowest/o.pace.perToken - 1) * o.pace.prefill / o.pace.stay()
 	fastSlot := fastSlotWeight * full * saves * (tokens*o.pace.perToken + o.pace.decode)
