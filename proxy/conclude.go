@@ -104,6 +104,7 @@ func (m *meter) addServerSide(record *Record, facts dialect.Facts, side serverSi
 	record.Model = clip(side.server.modelName(cmp.Or(facts.Model, m.identity.model, m.request.Model)))
 	record.ColdStart = m.seen.Sent.OK && !m.seen.Refused && (side.cold || facts.Work.Load.V >= coldLoad)
 	record.ServerKind, record.OutsideTraffic = side.server.Kind, side.outsideTraffic
+	record.Overtaken = side.queued && m.arrival.inFlight < side.slots
 	record.Slots, record.GateLimit = positive(side.slots), positive(side.gateLimit)
 	record.Priority = m.identity.priority.Pointer()
 	if share := side.repeatedShare; share.OK {

@@ -189,3 +189,21 @@ func TestTheSummaryIsForAnyValidKey(t *testing.T) {
 		}
 	}
 }
+
+func TestARequestThatLostAFreeSlotWasOvertaken(t *testing.T) {
+	server, calls := stepped()
+	r := newRig(t, server)
+	r.SetServer(proxy.ServerState{Slots: 1})
+	r.start(streamBody)
+	first := receive(t, calls)
+	r.start(streamBody)
+	second := receive(t, calls)
+	second.finish()
+	if got := r.record(proxy.OutcomeOK, "", ""); got.Overtaken {
+		t.Errorf("the later one: %+v", got)
+	}
+	first.finish()
+	if got := r.record(proxy.OutcomeOK, "", ""); !got.Overtaken {
+		t.Errorf("the earlier one: %+v", got)
+	}
+}

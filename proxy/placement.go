@@ -34,6 +34,7 @@ type serverSide struct {
 	reason  string
 	setUp
 	slot              wait.Estimate
+	queued            bool // behind our other requests, by the replay
 	cold              bool // it was sent while its model was asleep or unloaded
 	showsStart        bool
 	outsideTraffic    bool
@@ -143,6 +144,9 @@ func (p *placement) leave(reply replyFacts) (side serverSide) {
 func (p *placement) leaveServer(reply replyFacts, now time.Time) {
 	b := p.backend
 	b.sent.Remove(p.element)
+	if reply.deserted && b.view.Load().Kind == kindLlamaCpp {
+		p.place.Desert()
+	}
 	b.slots.Leave(p.place, now)
 	p.element, p.place = nil, nil
 	if reply.deserted {
@@ -191,7 +195,7 @@ func (p *placement) serverSideLocked(reply replyFacts) serverSide {
 	if p.place == nil {
 		return side
 	}
-	side.slot = p.place.Estimate()
+	side.slot, side.queued = p.place.Estimate(), p.place.Queued()
 	if side.outsideTraffic || side.cold && !reply.load.OK {
 		// When its slot came is unknown, but whoever is behind our own requests is surely waiting.
 		side.slot = wait.Estimate{Waiting: side.slot.Waiting}

@@ -78,6 +78,8 @@ type Record struct {
 	ServerRunning        *float64 `json:"server_running,omitempty"`
 	ServerWaiting        *float64 `json:"server_waiting,omitempty"`
 	ServerSampleAgeMs    *float64 `json:"server_sample_age_ms,omitempty"`
+	// Overtaken is set if it found a free slot, and a request that arrived later got it.
+	Overtaken bool `json:"overtaken,omitempty"`
 	// OutsideTraffic is set if the server had requests that did not pass this proxy.
 	OutsideTraffic bool `json:"outside_traffic,omitempty"`
 

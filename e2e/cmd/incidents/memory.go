@@ -14,7 +14,7 @@ func eviction(s *stage) {
 	last := map[string]*call{}
 	previous := map[*call]*call{}
 	for _, key := range []string{"alice", "alice", "alice", "bob", "alice", "bob", "alice", "bob", "alice", "bob"} {
-		messages := []message{{"user", text(700)}}
+		messages := []message{{"user", text(800)}}
 		if before := last[key]; before != nil {
 			messages = append(slices.Clone(before.messages), message{"assistant", text(20)}, message{"user", text(20)})
 		}

@@ -50,6 +50,7 @@ const (
 	HasPriority
 	OutsideTraffic // the server had requests that did not pass this proxy
 	Routed         // its server was chosen from several
+	Overtaken      // a later request took the slot that it found free
 )
 
 // Is reports whether the flag is set.
@@ -98,6 +99,7 @@ func flagsOf(r *proxy.Record) Flags {
 		when(r.TokensSource == proxy.SourceCounted, TokensCounted) |
 		when(r.Priority != nil, HasPriority) |
 		when(r.OutsideTraffic, OutsideTraffic) |
+		when(r.Overtaken, Overtaken) |
 		when(r.UpstreamReason != "", Routed) |
 		when(r.Operation == "" || r.Outcome == proxy.OutcomeRejected || last == proxy.PhaseUpload ||
 			last == proxy.PhaseGate || last == proxy.PhaseLoad || last == proxy.PhaseQueue, NotServed)

@@ -46,7 +46,10 @@ func (d *Digest) AtGate() Interval {
 
 // InQueue is its wait in the server's queue, which is empty if that was only overhead or is not known.
 func (d *Digest) InQueue() Interval {
-	found := wait.Found{InFlight: d.InFlight, Slots: d.Slots, GateLimit: d.GateLimit, OutsideTraffic: d.Is(OutsideTraffic)}
+	found := wait.Found{
+		InFlight: d.InFlight, Slots: d.Slots, GateLimit: d.GateLimit,
+		OutsideTraffic: d.Is(OutsideTraffic), Overtaken: d.Is(Overtaken),
+	}
 	if !wait.Queued(d.Queue, found, d.Is(QueueStated)) {
 		return Interval{}
 	}
