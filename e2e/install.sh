@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs the real programs that the end-to-end tests and benchmarks use.
 #
-#   e2e/install.sh [PART...]      all parts if none is named
+#   e2e/install.sh [PART...]      all but the optional parts if none is named
 #
 # They go to $WAITSCOPE_PARTS, as bin/NAME, models/NAME.gguf, python/NAME and node/. What is there
 # already is kept. Needs Debian 12 on amd64, Go, npm and micromamba. No service is installed or started.
@@ -14,6 +14,7 @@ parts=$(cd "$parts" && pwd)
 
 all=(llama-server models llama-server-old ollama golangci-lint prometheus clients chromium
 	nginx haproxy caddy docker-compose goreleaser otelcol ruff mypy vllm sglang djl)
+optional=(sglang-router) # only benchmarks use these
 
 install_part() {
 	case $1 in
@@ -33,12 +34,13 @@ install_part() {
 	otelcol) when_changed otelcol "$e2e"/otelcol/{go.mod,*.go} ;;
 	uv) conda uv=0.12.21 uv uv ;;
 	ruff) python_tool ruff 0.17.8 ;;
+	sglang-router) python_tool sglang-router 0.3.2 ;;
 	mypy) python_tool mypy 2.5.0 ;;
 	vllm) when_changed vllm "$e2e"/servers/vllm/requirements.txt ;;
 	sglang) when_changed sglang "$e2e"/servers/sglang/requirements.txt ;;
 	djl) when_changed djl "$e2e"/servers/djl/requirements.txt ;;
 	*)
-		echo "install.sh: no part is named $1; there are: ${all[*]}" >&2
+		echo "install.sh: no part is named $1; there are: ${all[*]} ${optional[*]}" >&2
 		exit 2
 		;;
 	esac

@@ -53,6 +53,9 @@ func (x *exchange) offer(to destination, model string, now time.Time) gate.Answe
 	}
 	if x.routed == nil {
 		x.routed = x.meter.newRouted(to.model)
+		if limits != nil {
+			x.routed.MaxHoldOut = limits.MaxWait / 2 // so that it never times out beside a free server
+		}
 	}
 	var choice route.Choice
 	p.routing.with(func(router *route.Router) { choice = router.Pick(x.routed, candidates, now) })

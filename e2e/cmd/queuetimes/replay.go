@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"waitscope/e2e/internal/rig"
+	"waitscope/e2e/internal/traces"
 )
 
 // replay is a stretch of a trace, scaled to the server: it keeps the trace's bursts, its spread of
@@ -38,7 +39,7 @@ func (r replay) capacity(o rig.BatchOptions) float64 {
 }
 
 // requests are, in turn, unstreamed, streamed, and streamed with token counts.
-func (r replay) requests(trace []arrival, o rig.BatchOptions, length time.Duration) (requests []request) {
+func (r replay) requests(trace []traces.Arrival, o rig.BatchOptions, length time.Duration) (requests []request) {
 	count := int(math.Ceil(r.load * r.capacity(o) * length.Seconds()))
 	trace = trace[min(r.skip, len(trace)):]
 	trace = trace[:min(count, len(trace))]
@@ -51,7 +52,7 @@ func (r replay) requests(trace []arrival, o rig.BatchOptions, length time.Durati
 		span := max(trace[len(trace)-1].Ms-trace[0].Ms, 1)
 		next := request{
 			at:           time.Duration((a.Ms - trace[0].Ms) / span * float64(length)),
-			prompt:       a.prompt(r.promptTokens/input, o.ContextTokens*3/4, salt),
+			prompt:       promptOf(a, r.promptTokens/input, o.ContextTokens*3/4, salt),
 			outputTokens: min(max(int(a.Output/output*r.outputTokens), 2), int(4*r.outputTokens)),
 			stream:       i%3 > 0, usage: i%3 == 2,
 		}
@@ -63,8 +64,8 @@ func (r replay) requests(trace []arrival, o rig.BatchOptions, length time.Durati
 	return requests
 }
 
-// prompt returns a text of the arrival's length times scale, up to limit tokens.
-func (a arrival) prompt(scale float64, limit int, salt uint64) string {
+// promptOf returns a text of the arrival's length times scale, up to limit tokens.
+func promptOf(a traces.Arrival, scale float64, limit int, salt uint64) string {
 	const blockTokens = 512
 	left := min(max(int(a.Input*scale), 1), limit)
 	var text strings.Builder
