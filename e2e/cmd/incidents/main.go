@@ -1,6 +1,6 @@
 // Command incidents stages incidents on a real llama-server and a real Ollama, and judges waitscope's
 // Records and findings against what the clients and the server's own log saw. It prints a table, and
-// fails on a miss. docs/testing.md has the method.
+// fails on a miss. docs/incidents.md has the method.
 package main
 
 import (

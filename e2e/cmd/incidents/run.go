@@ -9,8 +9,9 @@ import (
 )
 
 const (
-	// maxStall is how late this process may wake before its times are no truth to judge by.
-	maxStall    = tolerance / 2
+	// maxStall is how late this process may wake on a machine that counts as quiet. A request passes
+	// several threads on its way to a slot, and each may be held up as long.
+	maxStall    = tolerance / 6
 	maxAttempts = 3
 	faultsShown = 3
 )
