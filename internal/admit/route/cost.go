@@ -11,6 +11,7 @@ import (
 const (
 	// A stored token evicts another, and more dearly the more that text is reused from the cache's bottom.
 	evictionWeight, pressureWeight = 0.5, 0.3
+	slowHomeWeight                 = 0.25
 	fastSlotWeight                 = 0.35
 	crowdWeight                    = 0.1
 
@@ -32,8 +33,9 @@ func (o *option) setCost(all *fleet, now time.Time) {
 
 	wait := o.queue + o.load + o.prefill - (o.uncached-tokens)*o.pace.perToken
 	evictions := (evictionWeight + pressureWeight*o.server.cache.capacity.pressure) * prefill
-	// A conversation's later turns follow its text, and will meet this server's usual queue.
-	laterTurns := busy * busy * (1 + min(maxReuse, all.reuse)) * prefill
+	// A conversation's later turns follow its text, and will meet this server's usual queue and its speed.
+	reuse := min(maxReuse, all.reuse)
+	laterTurns := busy*busy*(1+reuse)*prefill + slowHomeWeight*reuse*(tokens*o.pace.perToken-prefill)
 	// A slot on a fast server is worth what it would save the usual request.
 	saves := (all.slowest/o.pace.perToken - 1) * o.pace.prefill / o.pace.stay()
 	fastSlot := fastSlotWeight * full * saves * (tokens*o.pace.perToken + o.pace.decode)
