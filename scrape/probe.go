@@ -83,6 +83,7 @@ func (t *target) probeFailed(err error, flowing bool) {
 	if _, answered := errors.AsType[*fetch.StatusError](err); !answered {
 		t.fingerprint, t.facts.asleep, t.facts.loading = "", false, false
 	}
+	t.balancer.changes = nil
 	if t.facts.models != nil {
 		t.facts.models = []Model{}
 	}

@@ -49,11 +49,7 @@ func cumulatives(families []Family, figures *Figures) []cumulative {
 // stamp sets the starts of a page that arrived at now. On the first page they are now, which OTLP
 // reads as unknown; a series that appears or falls later began just after the page before.
 func (s *starts) stamp(readings []cumulative, marker string, now time.Time) (restarted bool) {
-	if marker != "" && s.marker != "" {
-		restarted = marker != s.marker
-	} else {
-		restarted = s.mostlyFell(readings)
-	}
+	restarted = s.showsRestart(readings, marker)
 	start := now
 	if !s.previous.IsZero() {
 		start = s.previous.Add(min(time.Millisecond, now.Sub(s.previous)))
@@ -79,6 +75,13 @@ func (s *starts) stamp(readings []cumulative, marker string, now time.Time) (res
 		s.marker = marker
 	}
 	return restarted
+}
+
+func (s *starts) showsRestart(readings []cumulative, marker string) bool {
+	if marker != "" && s.marker != "" {
+		return marker != s.marker
+	}
+	return s.mostlyFell(readings)
 }
 
 // mostlyFell tells a restart from the reset of one series.

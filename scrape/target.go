@@ -38,6 +38,7 @@ type target struct {
 	last        *reading // nil before the first scrape
 	gaugesUntil time.Time
 	ledger      ledger
+	balancer    balancer
 	noLoadRoute bool
 	logged      string // the problem last logged
 }
@@ -107,10 +108,12 @@ func (t *target) scrape(ctx context.Context) {
 
 	began := time.Now()
 	pages := map[string]reading{}
+	changedAgain := false
 	if models == nil {
 		result := t.reader.read(ctx, of, "")
 		hasLoadRoute = hasLoadRoute && of.load(ctx, t.client, &result)
 		pages[""] = result
+		changedAgain = t.needsRereads(&result) && t.changesAgain(ctx, of)
 	}
 	for _, model := range models {
 		pages[model] = t.reader.read(ctx, of, model)
@@ -122,7 +125,9 @@ func (t *target) scrape(ctx context.Context) {
 		return
 	}
 	result, restarted := t.ledger.enter(of, pages)
-	if restarted {
+	if result.err == nil && t.balancer.note(restarted, changedAgain, result.at) {
+		result = reading{at: result.at, kind: result.kind, build: result.build, model: result.model, err: errBalanced}
+	} else if restarted {
 		t.restarts++
 		t.renewed.Store(true)
 	}

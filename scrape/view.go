@@ -29,6 +29,9 @@ func (t *target) view(now time.Time) view {
 	if t.last != nil {
 		v.addReading(t.last)
 	}
+	if !t.balancer.until.IsZero() {
+		v.Slots = nil // they are those of one server among several
+	}
 	v.addModels(t.options.Slots)
 	if now.Before(t.gaugesUntil) {
 		v.gaugesUntil = t.gaugesUntil

@@ -1,6 +1,7 @@
 package telemetry
 
 import (
+	"net/url"
 	"sync"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -27,6 +28,7 @@ const (
 	keyInFlight     attribute.Key = "waitscope.in_flight_at_arrival"
 	keyPlace        attribute.Key = "waitscope.place"
 	keyTarget       attribute.Key = "waitscope.target"
+	keyUpstream     attribute.Key = "waitscope.upstream"
 	keySink         attribute.Key = "waitscope.sink"
 	keySignal       attribute.Key = "waitscope.signal"
 )
@@ -60,8 +62,10 @@ func addCount[N int | int64](a *attributes, key attribute.Key, value *N) {
 
 // labels is the values of a metric's attributes, in the order of its keys. Empty ones are left out.
 type labels struct {
-	values [4]string
-	status int
+	values   [4]string
+	status   int
+	upstream string
+	address  *url.URL // gives server.address and server.port
 }
 
 func by(values ...string) (l labels) {
@@ -72,8 +76,7 @@ func by(values ...string) (l labels) {
 // attributeSets remembers a metric's attribute sets, since sorting and hashing one costs more than
 // the measurement does.
 type attributeSets struct {
-	keys  []attribute.Key
-	fixed []attribute.KeyValue
+	keys []attribute.Key
 
 	mu   sync.RWMutex
 	sets map[labels]measurementOptions
@@ -85,8 +88,8 @@ type measurementOptions struct {
 	add    []metric.AddOption
 }
 
-func newAttributeSets(fixed []attribute.KeyValue, keys ...attribute.Key) *attributeSets {
-	return &attributeSets{keys: keys, fixed: fixed, sets: map[labels]measurementOptions{}}
+func newAttributeSets(keys ...attribute.Key) *attributeSets {
+	return &attributeSets{keys: keys, sets: map[labels]measurementOptions{}}
 }
 
 func (s *attributeSets) options(l labels) measurementOptions {
@@ -97,7 +100,8 @@ func (s *attributeSets) options(l labels) measurementOptions {
 		return options
 	}
 
-	list := append(attributes(nil), s.fixed...)
+	list := attributes(serverAttributes(l.address))
+	list.text(keyUpstream, l.upstream)
 	for i, key := range s.keys {
 		list.text(key, l.values[i])
 	}

@@ -31,6 +31,11 @@ type definition struct{ name, unit, description string }
 type collection struct {
 	start, now time.Time
 	metrics    []metricdata.Metrics
+	common     attributes // of each point that is added while they are set
+}
+
+func (c *collection) set(attrs attributes) attribute.Set {
+	return attribute.NewSet(slices.Concat(attrs, c.common)...)
 }
 
 func (c *collection) scope(name string) metricdata.ScopeMetrics {
@@ -41,7 +46,7 @@ func (c *collection) gauge(d definition, value float64, attrs ...attribute.KeyVa
 	m := c.metric(d)
 	data, _ := m.Data.(metricdata.Gauge[float64])
 	data.DataPoints = append(data.DataPoints,
-		metricdata.DataPoint[float64]{Attributes: attribute.NewSet(attrs...), Time: c.now, Value: value})
+		metricdata.DataPoint[float64]{Attributes: c.set(attrs), Time: c.now, Value: value})
 	m.Data = data
 }
 
@@ -50,7 +55,7 @@ func (c *collection) counter(d definition, start time.Time, value float64, attrs
 	data, _ := m.Data.(metricdata.Sum[float64])
 	data.Temporality, data.IsMonotonic = metricdata.CumulativeTemporality, true
 	data.DataPoints = append(data.DataPoints,
-		metricdata.DataPoint[float64]{Attributes: attribute.NewSet(attrs...), StartTime: start, Time: c.now, Value: value})
+		metricdata.DataPoint[float64]{Attributes: c.set(attrs), StartTime: start, Time: c.now, Value: value})
 	m.Data = data
 }
 
@@ -60,7 +65,7 @@ func (c *collection) timing(d definition, timing scrape.Timing, attrs ...attribu
 	data, _ := m.Data.(metricdata.Histogram[float64])
 	data.Temporality = metricdata.CumulativeTemporality
 	data.DataPoints = append(data.DataPoints, metricdata.HistogramDataPoint[float64]{
-		Attributes: attribute.NewSet(attrs...), StartTime: timing.Start, Time: c.now,
+		Attributes: c.set(attrs), StartTime: timing.Start, Time: c.now,
 		Count: timing.Count, Sum: timing.Seconds, BucketCounts: []uint64{timing.Count},
 	})
 	m.Data = data

@@ -34,6 +34,8 @@ func (a *attributes) describeInference(r finished) {
 	a.text(keyOperation, r.Operation)
 	a.text(keyProvider, r.provider)
 	a.text(keyModel, r.Model)
+	a.text(keyUpstream, r.upstream)
+	a.text("waitscope.upstream_reason", r.UpstreamReason)
 	if r.Stream != nil {
 		*a = append(*a, attribute.Bool("gen_ai.request.stream", *r.Stream))
 	}

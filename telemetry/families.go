@@ -18,14 +18,12 @@ const maxPointAge = 10 * time.Minute
 // and labels stay as they are, and each point has the time of its scrape.
 func (t *Telemetry) serverFamilies() metricdata.ScopeMetrics {
 	var c collection
-	if snapshot := t.opts.Snapshot(); snapshot != nil {
-		for _, family := range snapshot.Families {
-			if slices.ContainsFunc(family.Series, outdated) {
-				family.Series = slices.DeleteFunc(slices.Clone(family.Series), outdated)
-			}
-			if len(family.Series) > 0 {
-				c.metrics = append(c.metrics, metricdata.Metrics{Name: family.Name, Description: family.Help, Data: aggregation(family)})
-			}
+	for _, family := range t.families() {
+		if slices.ContainsFunc(family.Series, outdated) {
+			family.Series = slices.DeleteFunc(slices.Clone(family.Series), outdated)
+		}
+		if len(family.Series) > 0 {
+			c.metrics = append(c.metrics, metricdata.Metrics{Name: family.Name, Description: family.Help, Data: aggregation(family)})
 		}
 	}
 	return c.scope(scopeName + "/scrape")

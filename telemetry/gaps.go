@@ -17,8 +17,10 @@ type gapHistogram struct {
 	bounds []float64
 
 	mu      sync.Mutex
-	byModel map[string]*gapTotals
+	byModel map[gapSeries]*gapTotals
 }
+
+type gapSeries struct{ model, upstream string }
 
 type gapTotals struct {
 	counts  []uint64
@@ -33,7 +35,7 @@ type gapExemplar struct {
 }
 
 func newGapHistogram() *gapHistogram {
-	return &gapHistogram{bounds: new(proxy.TokenGaps).Bounds(), byModel: map[string]*gapTotals{}}
+	return &gapHistogram{bounds: new(proxy.TokenGaps).Bounds(), byModel: map[gapSeries]*gapTotals{}}
 }
 
 func (h *gapHistogram) add(r finished) {
@@ -43,10 +45,11 @@ func (h *gapHistogram) add(r finished) {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	totals := h.byModel[r.model]
+	series := gapSeries{r.model, r.upstream}
+	totals := h.byModel[series]
 	if totals == nil {
 		totals = &gapTotals{counts: make([]uint64, len(counts)), longest: make([]gapExemplar, len(counts))}
-		h.byModel[r.model] = totals
+		h.byModel[series] = totals
 	}
 	for i, count := range counts {
 		totals.counts[i] += uint64(count)
@@ -63,9 +66,11 @@ func (h *gapHistogram) collect(into *collection) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	data := metricdata.Histogram[float64]{Temporality: metricdata.CumulativeTemporality}
-	for model, totals := range h.byModel {
+	for series, totals := range h.byModel {
+		attrs := modelAttribute(series.model)
+		attrs.text(keyUpstream, series.upstream)
 		point := metricdata.HistogramDataPoint[float64]{
-			Attributes: attribute.NewSet(modelAttribute(model)...), StartTime: into.start, Time: into.now,
+			Attributes: attribute.NewSet(attrs...), StartTime: into.start, Time: into.now,
 			Bounds: h.bounds, BucketCounts: slices.Clone(totals.counts), Sum: totals.sum,
 		}
 		for i, gap := range totals.longest {

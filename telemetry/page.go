@@ -17,7 +17,7 @@ const maxPageReaders = 8
 
 // newPage serves the reader's metrics under Prometheus names, and the server's beside them. Those
 // bypass the SDK's exporter, which would rename them and cannot write a summary.
-func newPage(own producer, snapshot func() *scrape.Snapshot) (sdkmetric.Reader, http.Handler, error) {
+func newPage(own producer, scraped func() []scrape.Family) (sdkmetric.Reader, http.Handler, error) {
 	registry := prometheus.NewRegistry()
 	reader, err := otelprometheus.New(
 		otelprometheus.WithRegisterer(registry), otelprometheus.WithProducer(own), otelprometheus.WithoutScopeInfo())
@@ -26,11 +26,9 @@ func newPage(own producer, snapshot func() *scrape.Snapshot) (sdkmetric.Reader, 
 	}
 	gather := prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) {
 		families, err := registry.Gather()
-		if s := snapshot(); s != nil {
-			for _, family := range s.Families {
-				if len(family.Series) > 0 && !reserved(family.Name) {
-					families = append(families, pageFamily(family))
-				}
+		for _, family := range scraped() {
+			if len(family.Series) > 0 && !reserved(family.Name) {
+				families = append(families, pageFamily(family))
 			}
 		}
 		return families, err

@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"strconv"
 
-	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 
 	"waitscope/proxy"
@@ -66,7 +65,7 @@ type requestMetrics struct {
 	errorTypes                                                      *nameSet
 }
 
-func newRequestMetrics(meter metric.Meter, server []attribute.KeyValue) (*requestMetrics, error) {
+func newRequestMetrics(meter metric.Meter) (*requestMetrics, error) {
 	var errs []error
 	// Bounds given here rather than in a view leave the user free to ask for exponential histograms.
 	newHistogram := func(name, description string, bounds []float64, sets *attributeSets) histogram {
@@ -80,8 +79,8 @@ func newRequestMetrics(meter metric.Meter, server []attribute.KeyValue) (*reques
 		errs = append(errs, err)
 		return counter{instrument, sets}
 	}
-	genAI := newAttributeSets(server, keyOperation, keyProvider, keyModel, keyErrorType)
-	own := func(keys ...attribute.Key) *attributeSets { return newAttributeSets(nil, keys...) }
+	genAI := newAttributeSets(keyOperation, keyProvider, keyModel, keyErrorType)
+	own := newAttributeSets
 
 	m := &requestMetrics{
 		http: newHistogram("http.server.request.duration", "Duration of every request to the proxy.",
@@ -127,11 +126,12 @@ func (m *requestMetrics) recordHTTP(ctx context.Context, r *proxy.Record) {
 
 func (m *requestMetrics) recordInference(ctx context.Context, r finished) {
 	errorType := m.errorTypes.admit(errorTypeOf(r.Record))
-	m.requests.add(ctx, new(int64(1)), by(r.Key, r.model, string(r.Outcome), errorType))
+	m.requests.add(ctx, new(int64(1)), r.by(r.Key, r.model, string(r.Outcome), errorType))
 	m.recordTokens(ctx, r)
 	m.recordWaits(ctx, r)
 
-	genAI := by(r.Operation, r.provider, r.model, errorType)
+	genAI := r.by(r.Operation, r.provider, r.model, errorType)
+	genAI.address = r.address
 	if r.Outcome != proxy.OutcomeRejected {
 		m.duration.record(ctx, &r.E2EMs, genAI)
 	}
@@ -145,25 +145,25 @@ func (m *requestMetrics) recordInference(ctx context.Context, r finished) {
 
 func (m *requestMetrics) recordTokens(ctx context.Context, r finished) {
 	// Input is never counted here, so it is the server's even where the output is not.
-	m.tokens.add(ctx, r.InputTokens, by(r.Key, r.model, "input", string(proxy.SourceServer)))
-	m.tokens.add(ctx, r.OutputTokens, by(r.Key, r.model, "output", string(r.TokensSource)))
-	m.cached.add(ctx, r.CachedTokens, by(r.Key, r.model))
+	m.tokens.add(ctx, r.InputTokens, r.by(r.Key, r.model, "input", string(proxy.SourceServer)))
+	m.tokens.add(ctx, r.OutputTokens, r.by(r.Key, r.model, "output", string(r.TokensSource)))
+	m.cached.add(ctx, r.CachedTokens, r.by(r.Key, r.model))
 }
 
 func (m *requestMetrics) recordWaits(ctx context.Context, r finished) {
 	for _, interval := range r.Timeline() {
 		ms := interval.End.Sub(interval.Start).Seconds() * 1000
-		m.phase.record(ctx, &ms, by(r.model, string(interval.Phase), queueSource(r.Record, interval)))
+		m.phase.record(ctx, &ms, r.by(r.model, string(interval.Phase), queueSource(r.Record, interval)))
 	}
-	m.stall.record(ctx, r.ClientStallMs, by(r.model))
+	m.stall.record(ctx, r.ClientStallMs, r.by(r.model))
 	if r.InFlightAtArrival != nil {
-		m.ttftByLoad.record(ctx, r.TTFTMs, by(r.model, loadBand(*r.InFlightAtArrival)))
+		m.ttftByLoad.record(ctx, r.TTFTMs, r.by(r.model, loadBand(*r.InFlightAtArrival)))
 	}
 	if r.Abandoned() {
-		m.abandoned.record(ctx, &r.E2EMs, by(r.model, string(r.EndedInPhase)))
+		m.abandoned.record(ctx, &r.E2EMs, r.by(r.model, string(r.EndedInPhase)))
 	}
 	if r.ColdStart {
-		m.coldStarts.add(ctx, new(int64(1)), by(r.model))
+		m.coldStarts.add(ctx, new(int64(1)), r.by(r.model))
 	}
 }
 

@@ -10,17 +10,11 @@ import (
 
 // ownMetrics reads the proxy's and the server's present state.
 func (t *Telemetry) ownMetrics() metricdata.ScopeMetrics {
-	snapshot := t.opts.Snapshot()
 	c := &collection{start: t.started, now: time.Now()}
 	if t.opts.Load != nil {
 		collectLoad(c, t.opts.Load())
 	}
-	if snapshot != nil {
-		collectHealth(c, snapshot)
-		collectFigures(c, snapshot)
-		collectTimings(c, snapshot)
-		collectWorkers(c, snapshot.Workers)
-	}
+	collectServers(c, t.opts.Servers(), t.opts.Upstreams())
 	t.gaps.collect(c)
 	t.collectLosses(c)
 	return c.scope(scopeName + "/state")

@@ -45,11 +45,15 @@ type Options struct {
 	Version  string   // service.version
 	Upstream *url.URL // server.address and server.port
 
-	// These are called at each collection, and Snapshot also for each Record, so none may block.
-	// Where one is nil, its metrics are absent.
+	// These are called at each collection, and Snapshot or Servers also for each Record, so none
+	// may block. Where one is nil, its metrics are absent.
 	Load     func() proxy.Load
 	Snapshot func() *scrape.Snapshot // may return nil
-	Dropped  func() map[string]int64 // Records lost so far, by the name of the sink that lost them
+	// Servers stands in place of Snapshot where there are several, or they change. Upstream is then
+	// only the resource's address, and may be nil.
+	Servers   func() []Server
+	Upstreams func() []proxy.UpstreamLoad // of the Servers that have a name
+	Dropped   func() map[string]int64     // Records lost so far, by the name of the sink that lost them
 
 	Log *slog.Logger // nil discards
 }
@@ -105,6 +109,13 @@ func (o *Options) fillDefaults() {
 	if o.Snapshot == nil {
 		o.Snapshot = func() *scrape.Snapshot { return nil }
 	}
+	if o.Servers == nil {
+		address, snapshot := o.Upstream, o.Snapshot
+		o.Servers = func() []Server { return []Server{{URL: address, Snapshot: snapshot()}} }
+	}
+	if o.Upstreams == nil {
+		o.Upstreams = func() []proxy.UpstreamLoad { return nil }
+	}
 }
 
 func (t *Telemetry) start(alive context.Context, targets map[signal]target, res *resource.Resource) (err error) {
@@ -135,7 +146,7 @@ func (t *Telemetry) start(alive context.Context, targets map[signal]target, res 
 }
 
 func (t *Telemetry) startMetrics(ctx context.Context, link *link, res *resource.Resource) error {
-	pageReader, page, err := newPage(producer(t.ownMetrics), t.opts.Snapshot)
+	pageReader, page, err := newPage(producer(t.ownMetrics), t.families)
 	if err != nil {
 		return err
 	}
@@ -150,7 +161,7 @@ func (t *Telemetry) startMetrics(ctx context.Context, link *link, res *resource.
 		options = append(options, sdkmetric.WithReader(reader))
 	}
 	t.page, t.meters = page, sdkmetric.NewMeterProvider(options...)
-	t.requests, err = newRequestMetrics(t.meters.Meter(scopeName), serverAttributes(t.opts.Upstream))
+	t.requests, err = newRequestMetrics(t.meters.Meter(scopeName))
 	return err
 }
 
@@ -208,8 +219,9 @@ func (t *Telemetry) Record(r *proxy.Record) {
 	t.requests.recordHTTP(ctx, r)
 	finished := finished{Record: r}
 	if r.Operation != "" {
-		snapshot := t.opts.Snapshot()
-		finished.provider, finished.model = providerName(snapshot), t.models.label(r, snapshot)
+		server := t.serverOf(r)
+		finished.provider, finished.model = providerName(server.Snapshot), t.models.label(r, server.Snapshot)
+		finished.upstream, finished.address = server.Name, server.URL
 		t.requests.recordInference(ctx, finished)
 		t.gaps.add(finished)
 	}
@@ -221,7 +233,15 @@ func (t *Telemetry) Record(r *proxy.Record) {
 // finished is a Record with the names that stand for its server and its model in metrics.
 type finished struct {
 	*proxy.Record
-	provider, model string
+	provider, model, upstream string
+	address                   *url.URL
+}
+
+// by returns a metric's labels with the request's server.
+func (r finished) by(values ...string) labels {
+	l := by(values...)
+	l.upstream = r.upstream
+	return l
 }
 
 func (t *Telemetry) write(r finished) {

@@ -57,13 +57,25 @@ func (s *Service) openOutputs() (err error) {
 	exported := telemetry.Options{
 		Endpoint: settings.OTLPEndpoint, Protocol: settings.OTLPProtocol, Logs: settings.OTLPLogs, ServerSpans: s.spans != nil,
 		Instance: settings.Instance, Version: version.String(),
-		Load: s.proxy.Load, Snapshot: s.fleet.Only, Dropped: s.dropped, Log: log,
+		Load: s.proxy.Load, Servers: s.exportedServers, Upstreams: s.proxy.Upstreams, Dropped: s.dropped, Log: log,
 	}
 	if len(settings.Upstreams) == 0 {
 		exported.Upstream = s.fleet.Upstreams()[0].URL
 	}
 	s.telemetry, err = telemetry.New(context.Background(), exported)
 	return err
+}
+
+// exportedServers gives the one server of --upstream no name, so that its series have no label for it.
+func (s *Service) exportedServers() (servers []telemetry.Server) {
+	s.fleet.Each(func(server *config.Server, snapshot *scrape.Snapshot) {
+		exported := telemetry.Server{URL: server.Scrape.Upstream, Snapshot: snapshot}
+		if server.Listed {
+			exported.Name = server.Name
+		}
+		servers = append(servers, exported)
+	})
+	return servers
 }
 
 func (s *Service) onRecord(record *proxy.Record) {

@@ -15,7 +15,8 @@ import (
 	"waitscope/proxy"
 )
 
-// Options are what the admin address shows and who may see it. All but Hosts and Log are required.
+// Options are what the admin address shows and who may see it. All but Hosts, Upstreams,
+// Drain and Log are required.
 type Options struct {
 	Identify func(*http.Request) Caller
 	Loopback bool     // the address is loopback, so reading needs no key
@@ -28,7 +29,11 @@ type Options struct {
 	InFlight func() []proxy.Record // oldest first
 	Cancel   func(id, adminKeyName string) bool
 	History  *history.Store
-	Log      *slog.Logger
+
+	Upstreams func() []status.Upstream // nil has none
+	Drain     func(name string, on bool) (found bool)
+
+	Log *slog.Logger
 }
 
 // Caller is what a request's key says of its sender.
@@ -70,6 +75,9 @@ func New(options Options) http.Handler {
 	read("/api/timeline", s.query(s.timeline))
 	read("/api/report", s.query(s.report))
 	route(http.MethodPost, "/api/requests/{id}/cancel", guarded(s.actRefusal, http.HandlerFunc(s.cancel)))
+	read("/api/upstreams", http.HandlerFunc(s.upstreams))
+	route(http.MethodPost, "/api/upstreams/{name}/drain", guarded(s.actRefusal, s.drain(true)))
+	route(http.MethodPost, "/api/upstreams/{name}/resume", guarded(s.actRefusal, s.drain(false)))
 	mux.HandleFunc("/", notFound)
 	return isolate(mux)
 }

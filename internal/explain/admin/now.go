@@ -20,17 +20,18 @@ const (
 
 // present is the reply of GET /api/now.
 type present struct {
-	Time            time.Time      `json:"time"`
-	Version         string         `json:"version"`
-	Status          status.Summary `json:"status"`
-	Counts          *counts        `json:"counts,omitempty"`
-	InFlight        *level         `json:"in_flight"`
-	Queue           *level         `json:"queue,omitempty"` // beyond the server's slots, by our own count
-	Gate            *level         `json:"gate,omitempty"`
-	TokensPerSecond *float64       `json:"tokens_per_second,omitempty"` // always an estimate
-	Requests        []proxy.Record `json:"requests"`                    // in flight; see inTurns
-	Keys            []keyCount     `json:"keys"`
-	History         history.Health `json:"history"`
+	Time            time.Time          `json:"time"`
+	Version         string             `json:"version"`
+	Status          status.Summary     `json:"status"`
+	Counts          *counts            `json:"counts,omitempty"`
+	UpstreamCounts  map[string]*counts `json:"upstream_counts,omitempty"`
+	InFlight        *level             `json:"in_flight"`
+	Queue           *level             `json:"queue,omitempty"` // beyond the server's slots, by our own count
+	Gate            *level             `json:"gate,omitempty"`
+	TokensPerSecond *float64           `json:"tokens_per_second,omitempty"` // always an estimate
+	Requests        []proxy.Record     `json:"requests"`                    // in flight; see inTurns
+	Keys            []keyCount         `json:"keys"`
+	History         history.Health     `json:"history"`
 }
 
 type level struct {
@@ -50,11 +51,16 @@ func (s *server) now(w http.ResponseWriter, r *http.Request) {
 	load := s.Load()
 	inFlight := s.InFlight()
 	now := time.Now()
+	total, each := fleetCounts(summary.Upstreams, inFlight)
+	if len(summary.Upstreams) < 2 {
+		total = countsOf(&summary, load, inFlight)
+	}
 	s.writeJSON(w, present{
 		Time:            now.UTC(),
 		Version:         version.String(),
 		Status:          summary,
-		Counts:          countsOf(&summary, load, inFlight),
+		Counts:          total,
+		UpstreamCounts:  each,
 		InFlight:        levelOf(&load.InFlight),
 		Queue:           levelOf(load.Server),
 		Gate:            levelOf(load.Gate),

@@ -182,12 +182,11 @@ func (f *Fleet) WithHeld(inFlight []proxy.Record) []proxy.Record {
 	return records
 }
 
-// Only returns the latest Snapshot of the only server, or nil if there are several.
-func (f *Fleet) Only() *scrape.Snapshot {
-	if list := f.list(); len(list) == 1 {
-		return list[0].scraper.Latest()
+// Each visits the servers in order, with the latest Snapshot of each.
+func (f *Fleet) Each(visit func(*config.Server, *scrape.Snapshot)) {
+	for _, m := range f.list() {
+		visit(&m.Server, m.scraper.Latest())
 	}
-	return nil
 }
 
 // Close stops following, and passes on the Records that still wait, within about a second.

@@ -61,6 +61,14 @@ func (s Summary) Print(w io.Writer) error {
 }
 
 func (s Summary) printLists(table io.Writer) {
+	if len(s.Upstreams) > 0 {
+		fmt.Fprint(table, "\nUPSTREAM\tKIND\tSTATE\tROUTING\tIN FLIGHT\tLIMIT\tRUNNING\tWAITING\tREQUESTS\tTTFT MEAN MS\tMODELS\n")
+	}
+	for _, u := range s.Upstreams {
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\n", human.Plain(u.Name), Show(u.Server), Show(u.State),
+			human.Plain(string(u.Routing)), Show(u.InFlight), Show(u.Limit), marked(u.Running, u.RunningSource),
+			marked(u.Waiting, u.WaitingSource), Show(u.TotalRequests), Show(u.TTFTMeanMs), u.modelWords())
+	}
 	if len(s.Workers) > 0 {
 		fmt.Fprint(table, "\nWORKER\tROLE\tUP\tRUNNING\tWAITING\tPREFILL QUEUE\tDECODE QUEUE\n")
 	}
@@ -75,6 +83,23 @@ func (s Summary) printLists(table io.Writer) {
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", strings.TrimSpace(human.Plain(slot.Model)+" "+strconv.Itoa(slot.ID)),
 			Show(slot.Processing), Show(slot.CtxSize), Show(slot.DecodedTokens))
 	}
+}
+
+// modelWords names the first few models.
+func (u *Upstream) modelWords() string {
+	const most = 3
+	if len(u.Models) == 0 {
+		return Show(u.ModelName)
+	}
+	words := human.Plain(strings.Join(u.Models[:min(len(u.Models), most)], ", "))
+	if len(u.Models) > most {
+		words += fmt.Sprintf(" and %d more", len(u.Models)-most)
+	}
+	return words
+}
+
+func marked(value *float64, source *Source) string {
+	return human.About(value != nil && source != nil && *source == SourceEstimated, Show(value))
 }
 
 // means puts the server's mean beside ours.

@@ -15,6 +15,25 @@ type Upstream struct {
 	Limit   *int     `json:"limit"`  // the gate's for it
 	Models  []string `json:"models"` // as it lists them; null if it is the only server, or has not answered
 	Summary
+
+	Queue *proxy.Level `json:"-"` // beyond its slots, by the proxy's count
+}
+
+// Find returns the server of this name, in any letter case.
+func Find(servers []Upstream, name string) (_ Upstream, found bool) {
+	if i := slices.IndexFunc(servers, func(s Upstream) bool { return strings.EqualFold(s.Name, name) }); i >= 0 {
+		return servers[i], true
+	}
+	return Upstream{}, false
+}
+
+// Names returns the servers' names.
+func Names(servers []Upstream) []string {
+	names := make([]string, len(servers))
+	for i := range servers {
+		names[i] = servers[i].Name
+	}
+	return names
 }
 
 // Routing says whether a server gets new requests.
@@ -44,7 +63,7 @@ func RoutingOf(load proxy.UpstreamLoad) Routing {
 // NewUpstream joins the proxy's view of a server to its summary.
 func NewUpstream(name, address string, load proxy.UpstreamLoad, summary Summary) Upstream {
 	row := Upstream{
-		Name: name, URL: address, Routing: RoutingOf(load), Models: load.Models, Summary: summary,
+		Name: name, URL: address, Routing: RoutingOf(load), Models: load.Models, Summary: summary, Queue: load.Server,
 	}
 	row.InFlight, row.GateWaiting = &load.InFlight, nil // the gate is before all servers
 	if load.Limit > 0 {

@@ -1,0 +1,89 @@
+package telemetry
+
+import (
+	"net/url"
+	"slices"
+	"strings"
+
+	"waitscope/proxy"
+	"waitscope/scrape"
+)
+
+// Server is one model server.
+type Server struct {
+	Name     string           // the attribute waitscope.upstream; the only server may go without
+	URL      *url.URL         // may be nil
+	Snapshot *scrape.Snapshot // may be nil
+}
+
+// serverOf returns the zero value for a request that was given to none of several.
+func (t *Telemetry) serverOf(r *proxy.Record) Server {
+	servers := t.opts.Servers()
+	if i := slices.IndexFunc(servers, func(s Server) bool { return s.Name == r.Upstream || s.Name == "" }); i >= 0 {
+		return servers[i]
+	}
+	return Server{Name: r.Upstream}
+}
+
+func collectServers(c *collection, servers []Server, loads []proxy.UpstreamLoad) {
+	defer func() { c.common = nil }()
+	for _, server := range servers {
+		c.common = nil
+		c.common.text(keyUpstream, server.Name)
+		if snapshot := server.Snapshot; snapshot != nil {
+			collectHealth(c, snapshot)
+			collectFigures(c, snapshot)
+			collectTimings(c, snapshot)
+			collectWorkers(c, snapshot.Workers)
+		}
+		if i := slices.IndexFunc(loads, func(load proxy.UpstreamLoad) bool { return load.Name == server.Name }); i >= 0 {
+			collectUpstream(c, loads[i])
+		}
+	}
+}
+
+func collectUpstream(c *collection, load proxy.UpstreamLoad) {
+	c.gauge(definition{"waitscope.upstream.in_flight", "{request}", "Inference requests that were given to the server."},
+		float64(load.InFlight))
+	c.gauge(definition{"waitscope.upstream.usable", "", "1 if the server gets new requests."},
+		oneIf(!load.Down && !load.Draining))
+	c.gauge(definition{"waitscope.upstream.draining", "", "1 if an admin has drained the server."}, oneIf(load.Draining))
+	if load.Limit > 0 {
+		c.gauge(definition{"waitscope.upstream.limit", "{request}", "Most requests that the gate gives the server at once."},
+			float64(load.Limit))
+	}
+}
+
+// families returns the servers' own metrics as those of one page, each series with its server's
+// name. Of two families with one name and different types, the first stays.
+func (t *Telemetry) families() (merged []scrape.Family) {
+	places := map[string]int{}
+	for _, server := range t.opts.Servers() {
+		if server.Snapshot == nil {
+			continue
+		}
+		if server.Name == "" {
+			return server.Snapshot.Families
+		}
+		for _, family := range server.Snapshot.Families {
+			family.Series = withUpstream(family.Series, server.Name)
+			if at, seen := places[family.Name]; !seen {
+				places[family.Name], merged = len(merged), append(merged, family)
+			} else if merged[at].Type == family.Type {
+				merged[at].Series = append(merged[at].Series, family.Series...)
+			}
+		}
+	}
+	return merged
+}
+
+// withUpstream copies the series, since a Snapshot is shared.
+func withUpstream(series []scrape.Series, name string) []scrape.Series {
+	isOurs := func(label scrape.Label) bool { return strings.ReplaceAll(label.Name, "_", ".") == string(keyUpstream) }
+	named := slices.Clone(series)
+	for i := range named {
+		labels := slices.DeleteFunc(slices.Clone(named[i].Labels), isOurs)
+		named[i].Labels = append(labels, scrape.Label{Name: string(keyUpstream), Value: name})
+	}
+	return named
+}
