@@ -9,7 +9,8 @@ import (
 )
 
 type doctorCommand struct {
-	JSON bool `name:"json" help:"Print JSON."`
+	JSON bool     `name:"json" help:"Print JSON."`
+	Only []string `placeholder:"NAME" help:"Check only this one of --upstreams."`
 	config.Config
 }
 
@@ -28,7 +29,9 @@ func (c *doctorCommand) Run(ctx context.Context, app *app) error {
 	if err != nil {
 		return err
 	}
-	findings := doctor.Examine(ctx, doctor.Options{Config: c.Config, ConfigFile: app.line.Config, ConfigErr: configErr, DataDir: dir})
+	findings := doctor.Examine(ctx, doctor.Options{
+		Config: c.Config, ConfigFile: app.line.Config, ConfigErr: configErr, DataDir: dir, Only: trimmed(c.Only),
+	})
 	if !c.JSON {
 		return cmp.Or(findings.Print(app.stdout), findings.Err())
 	}

@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -70,7 +71,10 @@ func serve(t *testing.T, dir string, args ...string) *served {
 	t.Setenv("WAITSCOPE_UPSTREAM_KEY", "server-key\n")
 	ctx, cancel := context.WithCancel(t.Context())
 	s, ended := new(served), make(chan int, 1)
-	args = append([]string{"serve", "--data-dir", dir, "--upstream", server.URL + "/v1/", "--listen", "127.0.0.1:0", "--admin-listen", "127.0.0.1:0"}, args...)
+	args = append([]string{"serve", "--data-dir", dir, "--listen", "127.0.0.1:0", "--admin-listen", "127.0.0.1:0"}, args...)
+	if !slices.Contains(args, "--upstreams") {
+		args = slices.Insert(args, 1, "--upstream", server.URL+"/v1/")
+	}
 	go func() { ended <- run(ctx, args, &s.stdout, &s.stderr) }()
 	s.stop = sync.OnceFunc(func() {
 		if cancel(); <-ended != 0 {

@@ -37,9 +37,10 @@ func (f inspectFlags) open(ctx context.Context, base string, serverKeys ...strin
 }
 
 type statusCommand struct {
-	Base  string `placeholder:"URL" help:"The server, the proxy or its admin address ($$LLAMACPP_URL, or http://127.0.0.1:8080/v1)."`
-	JSON  bool   `name:"json" help:"Print JSON, with null for what is unknown."`
-	Slots bool   `help:"Add the state of each of llama.cpp's slots."`
+	Base     string `placeholder:"URL" help:"The server, the proxy or its admin address ($$LLAMACPP_URL, or http://127.0.0.1:8080/v1)."`
+	JSON     bool   `name:"json" help:"Print JSON, with null for what is unknown."`
+	Slots    bool   `help:"Add the state of each of llama.cpp's slots."`
+	Upstream string `placeholder:"NAME" help:"Only this one of the proxy's servers, in full."`
 	inspectFlags
 }
 
@@ -50,7 +51,8 @@ The admin address adds the proxy's own counts.
 Examples:
 
 	waitscope status --slots
-	waitscope status --base 127.0.0.1:8091 --json`
+	waitscope status --base 127.0.0.1:8091 --json
+	waitscope status --base 127.0.0.1:8091 --upstream gpu2`
 }
 
 func (c *statusCommand) Run(ctx context.Context, app *app) error {
@@ -63,10 +65,17 @@ func (c *statusCommand) Run(ctx context.Context, app *app) error {
 	if err != nil {
 		return err
 	}
+	if name := strings.TrimSpace(c.Upstream); name != "" {
+		if reading, err = reading.Only(name); err != nil {
+			return err
+		}
+	}
 	source.AddProcess(&reading)
 	failure := reading.Failure()
 	if failure == nil && reading.Problem != nil {
-		fmt.Fprintln(app.stderr, human.Plain(*reading.Problem))
+		for line := range strings.SplitSeq(*reading.Problem, "\n") { // one for each server
+			fmt.Fprintln(app.stderr, human.Plain(line))
+		}
 	}
 	for _, worker := range reading.Workers {
 		if worker.Problem != nil {

@@ -9,7 +9,6 @@ import (
 	"io"
 	"log/slog"
 	"net"
-	"net/http"
 	"os"
 	"time"
 
@@ -17,7 +16,6 @@ import (
 	"waitscope/internal/admit/keys"
 	"waitscope/internal/app/config"
 	"waitscope/internal/app/service"
-	"waitscope/internal/tools/sim"
 )
 
 const (
@@ -30,6 +28,7 @@ const (
 type Options struct {
 	Duration time.Duration // of the traffic; zero lasts until the context ends
 	Gate     bool          // turn on the fair gate
+	Fleet    bool          // three servers behind the gate
 	JSON     bool          // print Records, not a table
 	// Listen and AdminListen are by default those of serve, or any free port if they are taken.
 	Listen, AdminListen string
@@ -45,11 +44,12 @@ func Run(ctx context.Context, options Options) error {
 	}
 	defer os.RemoveAll(dir)
 	scraped := make(chan struct{})
-	server, upstream, err := startServer(scraped)
+	options.Gate = options.Gate || options.Fleet
+	servers, err := startServers(options.Fleet, scraped)
+	defer servers.close()
 	if err != nil {
 		return err
 	}
-	defer server.Close()
 
 	out := newPrinter(options)
 	defer out.close()
@@ -59,13 +59,13 @@ func Run(ctx context.Context, options Options) error {
 	}
 	adminKey := "demo-" + rand.Text()
 	running, err := service.Start(service.Options{
-		Config: settings(upstream, adminKey, options), DataDir: dir, Keys: secrets, Isolated: true, OnRecord: out.record,
+		Config: settings(servers, adminKey, options), DataDir: dir, Keys: secrets, Isolated: true, OnRecord: out.record,
 		Log: slog.New(slog.NewTextHandler(out, &slog.HandlerOptions{Level: slog.LevelWarn})),
 	})
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(out, welcome, slots, running.AdminURL(), adminKey, running.URL(), secrets[userKey], dir)
+	fmt.Fprintf(out, welcome, servers.describe(), running.AdminURL(), adminKey, running.URL(), secrets[userKey], dir)
 
 	if options.Duration > 0 {
 		var cancel context.CancelFunc
@@ -74,48 +74,37 @@ func Run(ctx context.Context, options Options) error {
 	}
 	story := newStory(running.URL(), secrets, scraped, func(text string) { fmt.Fprintf(out, "-- %s\n", text) })
 	story.dashboard = running.AdminURL()
-	story.play(ctx)
+	if options.Fleet {
+		story.playFleet(ctx, servers[0])
+	} else {
+		story.play(ctx)
+	}
 	running.Shutdown()
-	return conclude(context.WithoutCancel(ctx), out, dir, options.Gate)
+	return conclude(context.WithoutCancel(ctx), out, dir, options)
 }
 
-const welcome = `The model server is SIMULATED (%d slots, no model). The proxy and its measurements are real.
+const welcome = `%s The proxy and its measurements are real.
 
 Dashboard: %s
 Admin key, for its Cancel buttons: %s
 
 Join in, from another terminal:
   curl -N %s/v1/chat/completions -H "Authorization: Bearer %s" \
-    -d '{"messages":[{"role":"user","content":"Hello"}],"stream":true}'
+    -d '{"model":"simulated","messages":[{"role":"user","content":"Hello"}],"stream":true}'
   waitscope report --data-dir %s
 
 Ctrl-C ends the demo, and removes its data.
 
 `
 
-// startServer offers a signal on scraped after each scrape, to whoever is waiting for one.
-func startServer(scraped chan<- struct{}) (*http.Server, string, error) {
-	listener, err := net.Listen("tcp", anyPort)
-	if err != nil {
-		return nil, "", err
-	}
-	simulated := sim.New(sim.Options{Slots: slots, PrefillPerToken: 2 * time.Millisecond, TokenInterval: 20 * time.Millisecond})
-	server := &http.Server{ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		simulated.ServeHTTP(w, r)
-		if r.URL.Path == "/metrics" {
-			select {
-			case scraped <- struct{}{}:
-			default:
-			}
-		}
-	})}
-	go func() { _ = server.Serve(listener) }() // it ends with Close
-	return server, "http://" + listener.Addr().String(), nil
-}
-
-func settings(upstream, adminKey string, options Options) config.Config {
+func settings(simulated servers, adminKey string, options Options) config.Config {
 	s := config.Default()
-	s.Upstream, s.Instance, s.ShutdownTimeout = upstream, "demo", time.Second
+	s.Upstream, s.Instance, s.ShutdownTimeout = simulated[0].url, "demo", time.Second
+	if options.Fleet {
+		for _, server := range simulated {
+			s.Upstreams = append(s.Upstreams, config.Upstream{Name: server.name, URL: server.url})
+		}
+	}
 	s.Listen, s.AdminListen = cmp.Or(options.Listen, ifFree(s.Listen)), cmp.Or(options.AdminListen, ifFree(s.AdminListen))
 	s.Keys = []keys.Entry{{Name: "demo-admin", Hash: keys.Hash(adminKey), Role: string(access.Admin)}}
 	if options.Gate {

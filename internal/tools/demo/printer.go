@@ -73,14 +73,17 @@ func (p *printer) record(record *proxy.Record) {
 }
 
 func (p *printer) row(r *proxy.Record) {
-	columns := func(arrived, key, gate, queue, prefill, decode, ttft, total, outcome string) {
+	columns := func(arrived, key, server, gate, queue, prefill, decode, ttft, total, outcome string) {
+		if p.options.Fleet {
+			key = fmt.Sprintf("%-6s  %-16s", key, server)
+		}
 		if p.options.Gate {
 			queue = fmt.Sprintf("%8s %8s", gate, queue)
 		}
 		fmt.Fprintf(p.options.Stdout, "%-8s  %-6s %8s %8s %8s %8s %8s  %s\n", arrived, key, queue, prefill, decode, ttft, total, outcome)
 	}
 	if p.rows%rowsPerHeading == 0 {
-		columns("arrived", "key", "gate", "queue", "prefill", "decode", "TTFT", "total", "outcome")
+		columns("arrived", "key", "server, and why", "gate", "queue", "prefill", "decode", "TTFT", "total", "outcome")
 	}
 	p.rows++
 	mark := ""
@@ -91,7 +94,8 @@ func (p *printer) row(r *proxy.Record) {
 	if r.Abandoned() {
 		outcome = "gave up waiting"
 	}
-	columns(r.Time.Local().Format(time.TimeOnly), cmp.Or(human.Plain(r.Key), "-"), show("", r.GateMs),
+	columns(r.Time.Local().Format(time.TimeOnly), cmp.Or(human.Plain(r.Key), "-"),
+		cmp.Or(r.Upstream, "-")+" "+r.UpstreamReason, show("", r.GateMs),
 		show(mark, r.QueueMs), show(mark, r.PrefillMs), show("", r.DecodeMs), show("", r.TTFTMs), show("", &r.E2EMs), outcome)
 }
 
@@ -103,7 +107,7 @@ func show(mark string, ms *float64) string {
 }
 
 // conclude says what `waitscope report` finds in the demo's history.
-func conclude(ctx context.Context, out io.Writer, dir string, gate bool) error {
+func conclude(ctx context.Context, out io.Writer, dir string, options Options) error {
 	store, err := history.OpenReadOnly(dir)
 	if err != nil {
 		return err
@@ -121,7 +125,10 @@ func conclude(ctx context.Context, out io.Writer, dir string, gate bool) error {
 		fmt.Fprintln(out, "  Nothing stands out yet. The story takes about 15 s to unfold.")
 	}
 	fmt.Fprintln(out)
-	if !gate {
+	if !options.Fleet {
+		fmt.Fprintln(out, "Three servers behind one address:    waitscope demo --fleet")
+	}
+	if !options.Gate {
 		fmt.Fprintln(out, "The same traffic with fair sharing:  waitscope demo --gate")
 	}
 	fmt.Fprintln(out, "In front of your own server:         waitscope serve --upstream http://127.0.0.1:8080")

@@ -98,12 +98,16 @@ func (s *story) flood(ctx context.Context) {
 	}
 }
 
-// ask ignores failure, which the proxy's own Record shows.
 func (s *story) ask(ctx context.Context, key, prompt string, tokens int) {
-	body, _ := json.Marshal(map[string]any{
+	s.post(ctx, key, "/v1/chat/completions", map[string]any{
 		"model": "simulated", "messages": []map[string]string{{"role": "user", "content": prompt}}, "max_tokens": tokens, "stream": true,
 	})
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, s.url+"/v1/chat/completions", bytes.NewReader(body))
+}
+
+// post ignores failure, which the proxy's own Record shows.
+func (s *story) post(ctx context.Context, key, path string, fields map[string]any) {
+	body, _ := json.Marshal(fields)
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, s.url+path, bytes.NewReader(body))
 	if err != nil {
 		return
 	}

@@ -15,7 +15,6 @@ import (
 	"waitscope/internal/app/version"
 	"waitscope/internal/human"
 	"waitscope/internal/server/fetch"
-	"waitscope/scrape"
 	"waitscope/telemetry"
 )
 
@@ -25,6 +24,7 @@ type Options struct {
 	ConfigFile string
 	ConfigErr  error // from reading and checking Config
 	DataDir    string
+	Only       []string // the servers to check, by name; empty is all
 }
 
 // Result is a check's verdict.
@@ -50,7 +50,7 @@ type Findings []Finding
 
 // Examine runs every check that the set-up allows. It changes nothing.
 func Examine(ctx context.Context, options Options) Findings {
-	scraping, scraper, err := newScraper(options)
+	servers, err := openServers(options)
 	if err != nil {
 		findings := Findings{{"config", Fail, err.Error()}}
 		for _, check := range []string{"server", "key", "metrics", "exposure", queueTimeCheck, "collector"} {
@@ -58,29 +58,13 @@ func Examine(ctx context.Context, options Options) Findings {
 		}
 		return append(findings, checkData(ctx, options)...)
 	}
-	defer scraper.Close()
 	var collector Finding
 	var both sync.WaitGroup
 	both.Go(func() { collector = checkCollector(ctx, options.Config) })
-	server := checkServer(ctx, options.Config, scraping, scraper)
+	ofServers := checkServers(ctx, servers)
 	both.Wait()
 	valid := Finding{"config", OK, cmp.Or(options.ConfigFile, "no file; flags, variables and defaults")}
-	return slices.Concat(Findings{valid}, server, Findings{collector}, checkData(ctx, options))
-}
-
-func newScraper(options Options) (scrape.Options, *scrape.Scraper, error) {
-	if options.ConfigErr != nil {
-		return scrape.Options{}, nil, options.ConfigErr
-	}
-	if _, err := options.Config.ServerTLS(); err != nil {
-		return scrape.Options{}, nil, err
-	}
-	scraping, err := config.ScrapeOptions(options.Config)
-	if err != nil {
-		return scraping, nil, err
-	}
-	scraper, err := scrape.New(scraping)
-	return scraping, scraper, err
+	return slices.Concat(Findings{valid}, ofServers, Findings{collector}, checkData(ctx, options))
 }
 
 func checkCollector(ctx context.Context, settings config.Config) Finding {

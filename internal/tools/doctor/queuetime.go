@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net"
-	"net/url"
 
 	"waitscope/internal/app/config"
 	"waitscope/internal/measure/queuetime"
@@ -20,13 +18,13 @@ const (
 )
 
 // checkQueueTime says where each request's queue time comes from, and what would make it exact.
-func checkQueueTime(ctx context.Context, settings config.Config, snapshot *scrape.Snapshot) Finding {
+func checkQueueTime(ctx context.Context, settings config.Config, name string, snapshot *scrape.Snapshot) Finding {
 	result, detail := OK, ""
 	switch kind := snapshot.Kind; {
 	case snapshot.Up == nil || !*snapshot.Up:
 		result, detail = Skipped, "the server is not up"
 	case kind == scrape.KindVLLM || kind == scrape.KindSGLang:
-		return judgeBatching(settings, snapshot, askProxy(ctx, settings, kind))
+		return judgeBatching(settings, snapshot, askProxy(ctx, settings, name, kind))
 	case kind == scrape.KindLlamaCpp:
 		detail = "derived from the server's own timings; estimated where a reply has none"
 	case kind == scrape.KindOllama && snapshot.Slots != nil:
@@ -44,14 +42,10 @@ func checkQueueTime(ctx context.Context, settings config.Config, snapshot *scrap
 }
 
 // askProxy returns nil unless a proxy runs at the admin address, before a server of that kind.
-func askProxy(ctx context.Context, settings config.Config, kind scrape.Kind) *status.QueueTimes {
-	admin := &url.URL{Scheme: "http", Host: dialable(settings.AdminListen)}
-	trusted, err := config.ClientTLS(settings.TLSCert)
+func askProxy(ctx context.Context, settings config.Config, name string, kind scrape.Kind) *status.QueueTimes {
+	admin, trusted, err := settings.AdminAddress()
 	if err != nil {
 		return nil
-	}
-	if settings.TLSCert != "" {
-		admin.Scheme = "https"
 	}
 	source, err := inspect.Open(ctx, scrape.Options{Upstream: admin, TLS: trusted})
 	if err != nil {
@@ -59,18 +53,13 @@ func askProxy(ctx context.Context, settings config.Config, kind scrape.Kind) *st
 	}
 	defer source.Close()
 	reading, err := source.Read(ctx)
+	if err == nil && len(reading.Upstreams) > 0 {
+		reading, err = reading.Only(name)
+	}
 	if err != nil || reading.Server == nil || *reading.Server != string(kind) {
 		return nil
 	}
 	return reading.QueueTimes
-}
-
-// dialable gives loopback for an address that listens on every interface.
-func dialable(listen string) string {
-	if host, port, err := net.SplitHostPort(listen); err == nil && (host == "" || net.ParseIP(host).IsUnspecified()) {
-		return net.JoinHostPort("127.0.0.1", port)
-	}
-	return listen
 }
 
 // judgeBatching goes by a running proxy's last requests. Without them it goes by the settings,
@@ -117,7 +106,7 @@ func judgeSources(seen queuetime.Sources, spansMissing bool, fix string) Finding
 
 // spanFlags advises spans, not timings in replies, since only spans cover every route and older releases.
 func spanFlags(kind scrape.Kind, receiver string) string {
-	address := dialable(cmp.Or(receiver, usualSpanReceiver))
+	address := config.Dialable(cmp.Or(receiver, usualSpanReceiver))
 	advice := "start vLLM with --otlp-traces-endpoint http://" + address
 	if kind == scrape.KindSGLang {
 		advice = "start SGLang with --enable-trace --otlp-traces-endpoint " + address

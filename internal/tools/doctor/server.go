@@ -1,19 +1,19 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/url"
 	"strings"
 
-	"waitscope/internal/app/config"
 	"waitscope/internal/server/fetch"
 	"waitscope/internal/server/localproc"
 	"waitscope/scrape"
 )
 
-func checkServer(ctx context.Context, settings config.Config, options scrape.Options, scraper *scrape.Scraper) Findings {
-	snapshot := poll(ctx, scraper)
+func (s *server) check(ctx context.Context) Findings {
+	options, snapshot := s.Scrape, poll(ctx, s.scraper)
 	var findings Findings
 	if snapshot.Up == nil || !*snapshot.Up {
 		findings = Findings{
@@ -31,7 +31,10 @@ func checkServer(ctx context.Context, settings config.Config, options scrape.Opt
 			findings = append(findings, Finding{"worker", OK, strings.TrimSpace(worker.Address + " " + worker.Role)})
 		}
 	}
-	return append(findings, checkExposure(ctx, options.Upstream, snapshot.Kind), checkQueueTime(ctx, settings, snapshot))
+	if s.amongSeveral && snapshot.Up != nil && *snapshot.Up {
+		findings = append(findings, s.checkModels(ctx))
+	}
+	return append(findings, checkExposure(ctx, options.Upstream, snapshot.Kind), checkQueueTime(ctx, s.settings, s.Name, snapshot))
 }
 
 func poll(ctx context.Context, scraper *scrape.Scraper) *scrape.Snapshot {
@@ -65,7 +68,8 @@ func checkKey(ctx context.Context, options scrape.Options, snapshot *scrape.Snap
 	refused := fetch.IsRefusal(snapshot.Problem)
 	switch {
 	case refused && options.Key == "":
-		return Finding{"key", Fail, "the server wants a key: put it in WAITSCOPE_UPSTREAM_KEY or LOCAL_MODEL_API_KEY"}
+		return Finding{"key", Fail, "the server wants a key: put it in " +
+			cmp.Or(options.KeyName, "WAITSCOPE_UPSTREAM_KEY or LOCAL_MODEL_API_KEY")}
 	case refused:
 		return Finding{"key", Fail, snapshot.Problem.Error()}
 	case snapshot.Kind == scrape.KindTGI:

@@ -17,6 +17,8 @@ import (
 // AddSlots adds each slot's state. Where there are none to ask for, the note says why.
 func (s *Source) AddSlots(ctx context.Context, reading *Reading) (note string, err error) {
 	switch {
+	case len(reading.Upstreams) > 1:
+		return "", errors.New("this proxy has several servers, so give --base the one whose slots are wanted")
 	case !reading.is(scrape.KindLlamaCpp):
 		return "only llama.cpp lists its slots", nil
 	case reading.Snapshot == nil:

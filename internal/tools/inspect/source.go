@@ -18,26 +18,28 @@ import (
 const (
 	clientKeyVariable = "WAITSCOPE_API_KEY"
 	adminKeyVariable  = "WAITSCOPE_ADMIN_KEY"
+	clientStatusRoute = "/waitscope/status"
 )
 
 // Source is whatever answers at an address.
 type Source struct {
 	options scrape.Options
 	client  *fetch.Client
-	scraper *scrape.Scraper // nil for the admin address
+	scraper *scrape.Scraper // nil where the proxy's own summary is read
+	route   string          // of that summary
 	proxied bool
 }
 
 // Reading is one look at a Source.
 type Reading struct {
 	status.Summary
-	Snapshot *scrape.Snapshot // nil from the admin address
+	Snapshot *scrape.Snapshot // nil for the proxy's own summary
 }
 
 // Open finds out, without a key, what is at options.Upstream, and then picks the key for it. A bare
 // server's is in the first of serverKeys that is set.
 func Open(ctx context.Context, options scrape.Options, serverKeys ...string) (*Source, error) {
-	s := &Source{options: options, client: fetch.New(options.Upstream, "", options.TLS)}
+	s := &Source{options: options, route: "/api/status", client: fetch.New(options.Upstream, "", options.TLS)}
 	admin, err := s.locate(ctx)
 	if err != nil {
 		s.Close()
@@ -51,7 +53,9 @@ func Open(ctx context.Context, options scrape.Options, serverKeys ...string) (*S
 	}
 	s.options.Key, s.options.KeyName = firstKey(variables)
 	s.client.Key = s.options.Key
-	if !admin {
+	if s.proxied && s.hasNamedServers(ctx) {
+		s.route = clientStatusRoute
+	} else if !admin {
 		if s.scraper, err = scrape.New(s.options); err != nil {
 			s.Close()
 			return nil, err
@@ -92,6 +96,14 @@ func (s *Source) locate(ctx context.Context) (admin bool, err error) {
 		strings.Contains(reply.Header.Get("WWW-Authenticate"), "waitscope"), nil
 }
 
+// hasNamedServers reports whether the proxy has several, so that a scrape through it would reach just any one.
+func (s *Source) hasNamedServers(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, fetch.Timeout)
+	defer cancel()
+	reply, err := s.client.JSON(ctx, clientStatusRoute)
+	return err == nil && reply.Field("upstreams.#").Int() > 1
+}
+
 // Close drops the connections.
 func (s *Source) Close() {
 	s.client.Close()
@@ -108,7 +120,7 @@ func (s *Source) Read(ctx context.Context) (Reading, error) {
 		snapshot, _ := s.scraper.Poll(ctx) // its error is the snapshot's Problem
 		return Reading{Summary: status.Of(snapshot), Snapshot: snapshot}, nil
 	}
-	reply, err := s.client.JSON(ctx, "/api/status")
+	reply, err := s.client.JSON(ctx, s.route)
 	if err != nil {
 		return Reading{}, err
 	}
@@ -120,6 +132,20 @@ func (s *Source) Read(ctx context.Context) (Reading, error) {
 		return Reading{}, fmt.Errorf("%s is not a status that this version can read: %w", reply.URL, err)
 	}
 	return reading, nil
+}
+
+// Only narrows a reading to one of the proxy's servers.
+func (r Reading) Only(name string) (Reading, error) {
+	if len(r.Upstreams) == 0 {
+		return r, errors.New("--upstream names one of a proxy's --upstreams, and --base is no such proxy; give a server's address as --base")
+	}
+	server, found := status.Find(r.Upstreams, name)
+	if !found {
+		return r, fmt.Errorf("no server is named %q; the servers are: %s", name, strings.Join(status.Names(r.Upstreams), ", "))
+	}
+	one := Reading{Summary: server.Summary}
+	one.Draining, one.Upstreams = r.Draining, []status.Upstream{server}
+	return one, nil
 }
 
 // AddProcess adds the memory and the launch flags of a bare server on this machine.

@@ -1,0 +1,26 @@
+package config
+
+import (
+	"crypto/tls"
+	"net"
+	"net/url"
+)
+
+// AdminAddress returns where a proxy with these settings has its admin address, as seen from its own
+// machine, and TLS settings that trust its certificate.
+func (c *Config) AdminAddress() (*url.URL, *tls.Config, error) {
+	address := &url.URL{Scheme: "http", Host: Dialable(c.AdminListen)}
+	if c.TLSCert != "" {
+		address.Scheme = "https"
+	}
+	trusted, err := ClientTLS(c.TLSCert)
+	return address, trusted, err
+}
+
+// Dialable gives loopback for an address that listens on every interface.
+func Dialable(listen string) string {
+	if host, port, err := net.SplitHostPort(listen); err == nil && (host == "" || net.ParseIP(host).IsUnspecified()) {
+		return net.JoinHostPort("127.0.0.1", port)
+	}
+	return listen
+}

@@ -1,0 +1,116 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"waitscope/internal/app/config"
+	"waitscope/internal/server/fetch"
+	"waitscope/scrape"
+)
+
+const maxModelsNamed = 5
+
+// server is one model server to check.
+type server struct {
+	config.Server
+	settings     config.Config // as if it were the only one
+	amongSeveral bool
+	scraper      *scrape.Scraper
+}
+
+// openServers sends nothing, so after an error there is nothing to close.
+func openServers(options Options) (servers []*server, err error) {
+	if options.ConfigErr != nil {
+		return nil, options.ConfigErr
+	}
+	if _, err := options.Config.ServerTLS(); err != nil {
+		return nil, err
+	}
+	all, err := options.Config.Servers()
+	if err != nil {
+		return nil, err
+	}
+	var names []string
+	for i, one := range all {
+		names = append(names, one.Name)
+		if len(options.Only) > 0 && !hasName(options.Only, one.Name) {
+			continue
+		}
+		s := &server{Server: one, settings: options.Config, amongSeveral: len(all) > 1}
+		if one.Listed {
+			s.settings = options.Config.For(options.Config.Upstreams[i])
+		}
+		if s.scraper, err = scrape.New(one.Scrape); err != nil {
+			return nil, err
+		}
+		servers = append(servers, s)
+	}
+	for _, name := range options.Only {
+		if !hasName(names, name) {
+			return nil, fmt.Errorf("--only: no server is named %q; the servers are: %s", name, strings.Join(names, ", "))
+		}
+	}
+	return servers, nil
+}
+
+func hasName(names []string, name string) bool {
+	return slices.ContainsFunc(names, func(other string) bool { return strings.EqualFold(other, name) })
+}
+
+// checkServers checks them side by side, and puts a listed server's name before each of its checks.
+func checkServers(ctx context.Context, servers []*server) Findings {
+	each := make([]Findings, len(servers))
+	var checking sync.WaitGroup
+	for i, s := range servers {
+		checking.Go(func() {
+			defer s.scraper.Close()
+			each[i] = s.check(ctx)
+			for j := range each[i] {
+				if s.Listed {
+					each[i][j].Check = s.Name + ": " + each[i][j].Check
+				}
+			}
+		})
+	}
+	checking.Wait()
+	return slices.Concat(each...)
+}
+
+// checkModels matters among several servers, where requests go by their model.
+func (s *server) checkModels(ctx context.Context) Finding {
+	if len(s.Models) > 0 {
+		return Finding{"models", OK, modelWords(s.Models) + ", by the config file"}
+	}
+	ctx, cancel := context.WithTimeout(ctx, fetch.Timeout)
+	defer cancel()
+	client := fetch.New(s.Scrape.Upstream, s.Scrape.Key, s.Scrape.TLS)
+	defer client.Close()
+	reply, err := client.JSON(ctx, "/v1/models")
+	if err != nil {
+		return Finding{"models", Fail, err.Error()}
+	}
+	var names []string
+	for _, id := range reply.Field("data.#.id").Array() {
+		names = append(names, id.String())
+	}
+	switch {
+	case reply.Refused():
+		return Finding{"models", Skipped, "mend the key first"}
+	case len(names) == 0:
+		return Finding{"models", Fail, "/v1/models lists none, so it would get no request: load one, " +
+			"or name them with `models:` under this server in the config file"}
+	}
+	return Finding{"models", OK, modelWords(names)}
+}
+
+func modelWords(names []string) string {
+	words := strings.Join(names[:min(len(names), maxModelsNamed)], ", ")
+	if more := len(names) - maxModelsNamed; more > 0 {
+		words += fmt.Sprintf(" and %d more", more)
+	}
+	return words
+}
