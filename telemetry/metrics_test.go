@@ -224,7 +224,10 @@ func TestExponentialHistogramsCanBeAskedFor(t *testing.T) {
 
 func TestTheReferenceNamesExactlyTheMetricsExported(t *testing.T) {
 	collector := startCollector(t)
-	telemetry := start(t, withEverything(Options{Endpoint: collector.Address}))
+	options := withEverything(Options{Endpoint: collector.Address})
+	options.Servers = func() []Server { return []Server{{Name: "a", Snapshot: options.Snapshot()}} }
+	options.Upstreams = func() []proxy.UpstreamLoad { return []proxy.UpstreamLoad{{Name: "a", Limit: 1}} }
+	telemetry := start(t, options)
 	cold := streamed()
 	cold.ColdStart = true
 	telemetry.Record(cold)

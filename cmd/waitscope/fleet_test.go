@@ -124,6 +124,10 @@ func TestDrainLetsAStreamGoOnAndSaysWhenItIsEmpty(t *testing.T) {
 }
 
 func TestAFlagGivenTwiceDropsNothingSilently(t *testing.T) {
-	s := serve(t, t.TempDir(), "--no-auth", "--upstream", strings.TrimPrefix(fleetFlags(t)[1][1:], "="))
+	last := httptest.NewServer(sim.New(sim.Options{Model: "last"}))
+	t.Cleanup(last.Close)
+	s := serve(t, t.TempDir(), "--no-auth", "--upstream", last.URL)
+	out, _ := command(t, 0, "status", "--base", s.url)
+	wantMatch(t, out, `model_name +last`)
 	wantMatch(t, s.stderr.String(), "--upstream is given more than once, and only the last counts; for several servers use --upstreams")
 }

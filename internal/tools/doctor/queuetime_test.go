@@ -56,7 +56,7 @@ func TestQueueTimeNamesItsSourceAndTheFlag(t *testing.T) {
 			defer admin.Close()
 			test.settings.AdminListen = admin.Listener.Addr().String()
 			snapshot := &scrape.Snapshot{Kind: test.kind, Up: new(true), ScrapeUp: new(!test.noPage)}
-			finding := checkQueueTime(t.Context(), test.settings, snapshot)
+			finding := checkQueueTime(t.Context(), test.settings, "", snapshot)
 			if got := string(finding.Result) + " " + finding.Detail; !regexp.MustCompile(test.want).MatchString(got) {
 				t.Errorf("got  %s\nwant %s", got, test.want)
 			}
