@@ -8,6 +8,7 @@ interface RequestRecord extends Partial<Record<`${Phase}_ms`, number>> {
   time: string;
   instance?: string;
   upstream?: string;
+  upstream_reason?: string;
   trace_id?: string;
   model?: string;
   method?: string;
@@ -58,6 +59,7 @@ interface ServerStatus {
   problem: string | null;
   auth_failed: boolean | null;
   draining: boolean | null;
+  balanced?: boolean;
   model_name: string | null;
   loaded_models?: string[];
   slots: number | null;
@@ -67,15 +69,25 @@ interface ServerStatus {
   waiting_source: string | null;
   sample_age_ms: number | null;
   kv_cache_usage: number | null;
+  upstreams?: Upstream[];
 }
 
+interface Upstream extends ServerStatus {
+  name: string;
+  routing: "active" | "down" | "draining" | "drained";
+  models: string[] | null;
+  in_flight: number;
+}
+
+interface Counts { source: "proxy" | "server"; running: number; waiting: number; unclear: number }
 interface Level { now: number; peak: number }
 
 interface Present {
   time: string;
   version: string;
   status: ServerStatus;
-  counts?: { source: "proxy" | "server"; running: number; waiting: number; unclear: number };
+  counts?: Counts;
+  upstream_counts?: Record<string, Counts>;
   in_flight: Level;
   queue?: Level;
   gate?: Level;
@@ -107,6 +119,7 @@ type Series = (number | null)[];
 interface Timeline extends Required<Span> {
   bucket_ms: number;
   instances: string[];
+  upstreams: string[];
   requests: number;
   dots: Dot[];
   thinned: boolean;
@@ -135,6 +148,8 @@ interface Usage {
 }
 
 interface Episode {
+  instance?: string;
+  upstream?: string;
   start: string;
   length_ms: number;
   peak: number;
@@ -147,7 +162,7 @@ interface Episode {
   seen_by_scrape?: boolean;
 }
 
-interface Finding { kind: string; text: string; advice?: string; key?: string; model?: string; range?: Span; request_id?: string }
+interface Finding { kind: string; text: string; advice?: string; key?: string; model?: string; upstream?: string; range?: Span; request_id?: string }
 
 interface WaitReport {
   requests: number;
@@ -159,6 +174,8 @@ interface WaitReport {
   keys: Usage[];
   users: Usage[];
   models: Usage[];
+  upstreams: Usage[];
+  by_instance: Usage[];
   queue: { requests_known: number; episode_count: number; episodes_unseen?: number; episodes: Episode[] };
   findings: Finding[];
   notes: string[];

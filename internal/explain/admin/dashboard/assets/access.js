@@ -16,6 +16,31 @@ export async function reportingTo(element, action) {
   }
 }
 
+/** A field for an admin key is needed only while none is in use. @param {HTMLInputElement} field */
+export function drawKeyField(field) {
+  byId(`${field.id}-label`).hidden = session.admin;
+  field.required = !session.admin;
+}
+
+/**
+ * Makes a call with the admin key that is in use, or else with the one in the field, which is kept if it is right.
+ * @param {HTMLInputElement} field
+ * @param {(key: string) => Promise<unknown>} action
+ */
+export async function asAdmin(field, action) {
+  const key = session.admin ? session.key : field.value.trim();
+  try {
+    await action(key);
+    keepKey(key, "admin");
+  } catch (error) {
+    if (error instanceof ApiError && error.needsKey) session.admin = false; // it may have been revoked since
+    if (error instanceof ApiError && error.code === "not_in_flight") keepKey(key, "admin"); // right, but too late
+    throw error;
+  } finally {
+    drawKeyField(field);
+  }
+}
+
 /** Shows the sign-in form, and resolves once a key that may read is in use. @param {ApiError} refusal @returns {Promise<void>} */
 export function signIn(refusal) {
   const form = byId("sign-in");

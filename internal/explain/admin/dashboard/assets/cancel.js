@@ -1,7 +1,7 @@
 // The dialog that cancels a request. It goes on describing the request while it is open.
 
-import { reportingTo } from "./access.js";
-import { ApiError, call, keepKey, session } from "./api.js";
+import { asAdmin, drawKeyField, reportingTo } from "./access.js";
+import { call } from "./api.js";
 import { byId, facts, h, name, renderAtOnce, userName } from "./dom.js";
 import { Feed } from "./feed.js";
 import { phaseLabel } from "./flight.js";
@@ -21,10 +21,9 @@ function draw() {
   const request = feed.value?.request ?? chosen;
   if (!request) return;
   const ended = Boolean(request.outcome) || feed.error?.code === "request_not_found";
-  byId("cancel-key-label").hidden = session.admin;
-  keyField.required = !session.admin;
   renderAtOnce(byId("cancel-what"),
     facts(["Key", name(request.key, "no key")], ["User", userName(request.user)], ["Model", request.model && name(request.model)],
+      ["Server", request.upstream_reason && name(request.upstream)],
       !ended && ["Phase", phaseLabel(request)], ["Age", duration(request.e2e_ms) + (feed.stale ? " when last seen" : "")]),
     h("p", {}, ended ? "It has ended meanwhile." : "It ends at once, and its client gets no more of the reply."));
 }
@@ -35,20 +34,12 @@ export function askToCancel(request, done) {
   feed.ask(undefined);
   feed.ask(request.id);
   draw();
+  drawKeyField(keyField);
   byId("cancel-error").textContent = "";
   byId("cancel-form").onsubmit = (event) => {
     event.preventDefault();
-    const key = session.admin ? session.key : keyField.value.trim();
     reportingTo(byId("cancel-error"), async () => {
-      try {
-        await call(`requests/${encodeURIComponent(request.id)}/cancel`, { method: "POST", key });
-      } catch (error) {
-        if (error instanceof ApiError && error.needsKey) session.admin = false; // it may have been revoked since
-        if (error instanceof ApiError && error.code === "not_in_flight") keepKey(key, "admin"); // right, but too late
-        draw();
-        throw error;
-      }
-      keepKey(key, "admin");
+      await asAdmin(keyField, (key) => call(`requests/${encodeURIComponent(request.id)}/cancel`, { method: "POST", key }));
       dialog.close();
       done();
     });

@@ -22,6 +22,22 @@ function queueNote({ queue_source: source, queue_error_ms: error }) {
   return h("p", { id: "queue-note", class: "hint" }, QUEUE_SOURCES[source], source === "estimated" && ` ${quality}`);
 }
 
+/** @type {Record<string, string>} by the Record's upstream_reason */
+const CHOICES = {
+  only_one: "the only server in service that could take it",
+  least_wait: "where the expected wait was shortest",
+  cache: "which was expected to have more of its prompt cached",
+  loaded: "which had its model loaded already",
+  state: "which holds the stored response or conversation that it continues",
+  failover: "after the first choice could not be reached",
+};
+
+/** Why its server was chosen, where there were several. @param {RequestRecord} request */
+function choice({ upstream, upstream_reason: reason }) {
+  if (!upstream || !reason) return null;
+  return h("p", { id: "choice" }, "It went to ", h("b", {}, name(upstream)), `, ${CHOICES[reason] ?? reason}.`);
+}
+
 /** @param {string} title @param {...(Child | Child[])} content */
 const section = (title, ...content) => h("section", { "data-id": title }, h("h3", {}, title), ...content);
 
@@ -153,7 +169,7 @@ function identity(request) {
     ["Slots", request.slots !== undefined && count(request.slots)],
     ["Gate's limit", request.gate_limit !== undefined && count(request.gate_limit)],
     ["Key's priority", request.priority ? String(request.priority) : null],
-    ["Instance", text(request.instance)],
+    ["Proxy", text(request.instance)],
     ["Id", h("code", {}, request.id)],
     ["Trace", request.trace_id && h("code", {}, request.trace_id)]));
 }
@@ -172,6 +188,7 @@ export function describe(detail, stale) {
       h("p", { id: "headline" }, headline(request)),
       why && h("p", { id: "ending" }, name(`${why}.`)),
       h("p", { id: "verdict" }, verdict(detail)),
+      choice(request),
       h("p", { class: "buttons" },
         h("a", { href: href(around(startOf(request), endOf(request))), "data-reveal": "timeline" }, "Zoom the timeline to it"),
         !request.outcome && !stale && cancelButton(request))),

@@ -21,11 +21,17 @@ const REASONS = {
   shutting_down: "waitscope was shutting down",
   client_stopped_sending: "the client stopped sending (--client-timeout)",
   client_stopped_reading: "the client stopped reading (--client-timeout)",
+  model_not_found: "no server has its model",
+  model_required: "it named no model, and the servers have several",
+  upstream_not_found: "it named a server that there is not",
+  upstream_unavailable: "every server for it was down or drained",
   upstream_timeout: "the server was silent (--reply-timeout)",
   upstream_unreachable: "the server could not be reached",
   upstream_broken: "the server closed the connection",
   upstream_malformed: "the server's reply was not HTTP",
   incomplete_reply: "the reply was cut short",
+  malformed_request: "its body was not valid HTTP",
+  internal_error: "a fault in waitscope; see its log",
 };
 
 /** @type {Record<string, Ender>} for Records that were stored without an ender */

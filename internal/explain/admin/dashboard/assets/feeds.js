@@ -4,7 +4,7 @@ import { call, now, setClock } from "./api.js";
 import { Feed } from "./feed.js";
 import { MINUTE, SECOND } from "./format.js";
 import { chartBuckets } from "./timeline.js";
-import { currentView, filtersOf, iso, rangeOf, soughtTime } from "./view.js";
+import { currentView, filtersOf, iso, rangeOf, scopeOf, soughtTime } from "./view.js";
 
 const FIRST_ROWS = 25;
 export const MOST_ROWS = 800;
@@ -41,7 +41,7 @@ async function loadOverview(signal) {
   // A live range moves by whole buckets, or their peaks would flicker as it slides.
   const bucket = (range.to - range.from) / buckets;
   const shift = range.live ? Math.ceil(range.to / bucket) * bucket - range.to : 0;
-  const query = { from: iso(Math.max(range.from + shift, 0)), to: iso(range.to + shift) };
+  const query = { ...scopeOf(currentView()), from: iso(Math.max(range.from + shift, 0)), to: iso(range.to + shift) };
   /** @type {[Timeline, WaitReport]} */
   const [timeline, report] = await Promise.all([call("timeline", { query: { ...query, buckets }, signal }), call("report", { query, signal })]);
   return { timeline, report, loadedAt: now() };
@@ -107,7 +107,7 @@ export function follow() {
   const range = [view.last, view.from, view.to];
   noteOpenRequests(feeds.present.value);
   feeds.recent.ask("");
-  feeds.overview.ask(JSON.stringify(range));
+  feeds.overview.ask(JSON.stringify([range, scopeOf(view)]));
   feeds.list.ask(JSON.stringify([range, view.at, filtersOf(view), view.sort, rowsWanted()]));
   feeds.detail.ask(view.request || undefined);
 }

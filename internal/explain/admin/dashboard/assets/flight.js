@@ -19,24 +19,26 @@ export function phaseLabel(request) {
   return h("span", { class: "doing", title: meaning }, swatch(request.phase, isEstimated(request, request.phase)), label);
 }
 
-/** @param {RequestRecord} request */
-function row(request) {
+/** @param {RequestRecord} request @param {boolean} withServer */
+function row(request, withServer) {
   return h("li", { "data-id": request.id },
     h("a", { class: "row", href: href({ request: request.id }) },
       h("span", { class: "who" }, name(request.key, "no key"), request.user && h("span", { class: "muted" }, userName(request.user))),
+      withServer && h("span", { class: "where muted" }, request.upstream && name(request.upstream)),
       phaseLabel(request),
       h("span", { class: "number" }, duration(request.e2e_ms))),
     cancelButton(request));
 }
 
 /** @param {Present} present */
-export function inFlight({ requests, keys, in_flight: level }) {
+export function inFlight({ requests, keys, in_flight: level, status }) {
+  const severalServers = (status.upstreams ?? []).length > 1;
   const summary = level.now > requests.length + 1 ? `${count(requests.length)} of ${count(level.now)}` : `${count(requests.length)} now`;
   return [
     h("header", {}, h("h2", {}, "In flight"), h("div", { class: "summary" }, `${summary}, 1 min peak ${count(level.peak)}`)),
     h("p", { class: "summary by-key" }, keys.map(({ key, requests: open }) => h("span", {}, name(key, "no key"), " ", h("b", {}, count(open))))),
     h("div", { class: "scroller" }, requests.length
-      ? h("ul", { class: "rows" }, requests.map(row))
+      ? h("ul", { class: "rows" }, requests.map((request) => row(request, severalServers)))
       : empty("Nothing in flight", "Requests show here while they wait and run.")),
   ];
 }

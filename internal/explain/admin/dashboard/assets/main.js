@@ -6,14 +6,18 @@ import { askToCancel } from "./cancel.js";
 import { attended, onAction, toast } from "./controls.js";
 import { describe } from "./detail.js";
 import { byId, empty, h, render, renderAtOnce } from "./dom.js";
+import { askToDrain } from "./drain.js";
 import { MOST_ROWS, feeds, follow, news, rowsWanted } from "./feeds.js";
 import { drawFilters } from "./filters.js";
 import { inFlight } from "./flight.js";
 import { MINUTE, moment } from "./format.js";
-import { banner, footer, serverLine, tiles, troubles } from "./now.js";
+import { footer, tiles } from "./now.js";
 import { endOf, startOf } from "./phases.js";
 import { drawRange } from "./range.js";
 import { coverage, episodes, findings, heading, phases, rangeSummary } from "./report.js";
+import { drawScopes } from "./scopes.js";
+import { serverRows, serversShown } from "./servers.js";
+import { banner, serverLine, troubles } from "./state.js";
 import { chartInUse, drawChart, drawNoChart } from "./timeline.js";
 import { usage } from "./usage.js";
 import { NO_FILTERS, around, currentView, filtersOf, fixed, href, navigate, rangeOf, sought } from "./view.js";
@@ -56,6 +60,13 @@ function banners() {
   ];
 }
 
+/** The servers and proxies that there are now, or that the range's requests met. */
+function knownNames() {
+  const timeline = feeds.overview.value?.timeline;
+  const present = (feeds.present.value?.status.upstreams ?? []).map((server) => server.name);
+  return { upstream: [...present, ...(timeline?.upstreams ?? [])], instance: timeline?.instances ?? [] };
+}
+
 function drawPresent() {
   const { value: present, stale } = feeds.present;
   main.classList.toggle("offline", stale);
@@ -63,7 +74,10 @@ function drawPresent() {
   renderAtOnce(byId("server"), serverLine(stale ? undefined : present?.status));
   renderAtOnce(byId("banners"), banners());
   drawRange(stale);
+  drawScopes(knownNames());
   if (!present) return;
+  byId("servers").hidden = !serversShown(present.status).length;
+  render(byId("servers"), serverRows(present));
   render(byId("now"), tiles(present, feeds.recent.stale ? undefined : feeds.recent.value?.report));
   render(byId("footer"), footer(present, feeds.recent.value?.extent));
   const held = aimedAt(byId("flight")) && !byId("flight").querySelector(`[data-id="${CSS.escape(cancelled)}"]`);
@@ -82,6 +96,7 @@ function drawOverview() {
   }
   render(byId("timeline-summary"), value && rangeSummary(value.report));
   drawFilters(value?.report);
+  drawScopes(knownNames());
   render(byId("coverage"), value && coverage(value.report));
   byId("timeline").classList.remove("held");
   if (value) drawChart(value);
@@ -215,6 +230,12 @@ onAction("cancel", ({ dataset: { request: id } }) => {
     toast("Request cancelled");
     feeds.present.refresh();
   });
+});
+
+onAction("drain", ({ dataset }) => {
+  const servers = feeds.present.value?.status.upstreams ?? [];
+  const server = servers.find((other) => other.name === dataset.server);
+  if (server) askToDrain(server, servers, () => feeds.present.refresh());
 });
 
 let width = 0;

@@ -1,26 +1,11 @@
-// The present: the server's state, the headline figures, the requests in flight, and what is amiss.
+// The present's headline figures, and the footer.
 
-import { h, name } from "./dom.js";
-import { UNKNOWN, approx, count, duration, percent, plural } from "./format.js";
+import { h } from "./dom.js";
+import { UNKNOWN, approx, count, duration, plural } from "./format.js";
 
 /** @import {Child} from "./dom.js" */
 
-/** @type {Record<string, string>} */
-const KINDS = { llamacpp: "llama.cpp", sglang: "SGLang", djl: "DJL Serving", vllm: "vLLM", tgi: "TGI", ollama: "Ollama", generic: "Model server" };
-const STATES = { up: "Up", down: "Down", loading: "Loading", asleep: "Asleep", draining: "Shutting down", refusing: "Key refused", unknown: "State unknown" };
 const MOST_SLOTS_DRAWN = 16;
-
-/** @param {ServerStatus | undefined} status */
-export function serverLine(status) {
-  const state = status?.draining ? "draining" : status?.auth_failed ? "refusing" : status?.state ?? "unknown";
-  const model = status?.model_name ?? status?.loaded_models?.join(", ");
-  return [
-    h("span", { class: `state ${state}` }, STATES[state]),
-    status?.server && h("span", { title: status.build }, KINDS[status.server] ?? status.server),
-    model && name(model),
-    typeof status?.kv_cache_usage === "number" && h("span", {}, `cache ${percent(status.kv_cache_usage)} full`),
-  ];
-}
 
 /** @param {string} label @param {Child | Child[]} value @param {...Child} notes */
 function tile(label, value, ...notes) {
@@ -38,7 +23,7 @@ function sourceNote({ status, counts }, figure) {
 }
 
 /** Requests that may be either running or waiting widen both figures to a range. @param {number | undefined} least @param {number} unclear */
-const spread = (least, unclear = 0) => (least !== undefined && unclear ? `${count(least)}–${count(least + unclear)}` : count(least));
+export const spread = (least, unclear = 0) => (least !== undefined && unclear ? `${count(least)}–${count(least + unclear)}` : count(least));
 
 /** @param {Present} present */
 function runningTile(present) {
@@ -77,26 +62,6 @@ export function tiles(present, recent) {
     waitingTile(present),
     tile("Tokens a second", approx(count(rate), Boolean(rate)), rate === undefined ? "not counted yet" : "output, last 10 s"),
     firstTokenTile(recent),
-  ];
-}
-
-/** @param {"bad" | "warn"} kind @param {string} title @param {string} text */
-export function banner(kind, title, text) {
-  return h("p", { class: `banner ${kind}`, "data-id": title }, h("strong", {}, title), ` ${text}`);
-}
-
-/** @param {Present} present */
-export function troubles({ status, history }) {
-  const lost = `${plural(history.dropped, "request")} could not be stored, so lists and figures leave them out.`;
-  const cause = history.last_cause ? ` Cause: ${history.last_cause}` : "";
-  return [
-    status.draining && banner("warn", "waitscope is shutting down.", "It takes no new requests. Those in flight may finish."),
-    status.auth_failed && banner("bad", "The model server refuses waitscope's key.", status.problem ?? "Set WAITSCOPE_UPSTREAM_KEY to the server's key."),
-    status.state === "down" && banner("bad", "The model server is down.", status.problem ?? "waitscope doctor can say why."),
-    status.state !== "down" && !status.auth_failed && status.problem && banner("warn", "The server's own figures are missing.", status.problem),
-    history.failing && banner("bad", "History cannot be written.", `Requests are still served. ${lost}${cause}`),
-    !history.failing && history.dropped > 0 && banner("warn", "History has gaps.", `${lost}${cause}`),
-    history.set_aside && banner("warn", "History was started afresh.", `The old file was damaged, and is kept as ${history.set_aside}`),
   ];
 }
 

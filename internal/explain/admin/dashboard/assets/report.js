@@ -41,8 +41,11 @@ export function coverage({ uncovered }) {
 /** The report sets commands in backticks. @param {string} text */
 const withCode = (text) => text.split("`").map((part, i) => (i % 2 ? h("code", {}, part) : part));
 
-/** @param {Finding} finding */
-function findingItem({ kind, text, advice, key, model, range, request_id: request }) {
+/** @param {Usage[]} rows */
+export const namesSeveral = (rows) => rows.filter((row) => row.name).length > 1;
+
+/** @param {Finding} finding @param {boolean} severalServers */
+function findingItem({ kind, text, advice, key, model, upstream, range, request_id: request }, severalServers) {
   const link = (/** @type {Parameters<typeof href>[0]} */ changes, /** @type {string | false} */ reveal, /** @type {Child[]} */ ...label) =>
     h("a", { href: href(changes), "data-reveal": reveal }, label);
   return h("li", { "data-id": kind }, h("p", {}, text), advice && h("p", { class: "hint" }, withCode(advice)),
@@ -50,7 +53,8 @@ function findingItem({ kind, text, advice, key, model, range, request_id: reques
       request && link({ request }, false, "Open the worst case"),
       range?.from && range.to && link(around(Date.parse(range.from), Date.parse(range.to)), "timeline", "Zoom to it"),
       key && link({ key }, "requests", "Only ", name(key)),
-      model && link({ model }, "requests", "Only ", name(model))));
+      model && link({ model }, "requests", "Only ", name(model)),
+      upstream && severalServers && link({ upstream }, "timeline", "Only ", name(upstream))));
 }
 
 /** @param {WaitReport} report */
@@ -61,9 +65,10 @@ export function findings(report) {
   // The page names what the history lacks beside the chart, and in the browser's own time zone.
   const others = report.notes.filter((note) => !note.startsWith("The history does not cover"));
   const notes = report.findings.length || !report.too_little_data ? others : [];
+  const items = report.findings.map((finding) => findingItem(finding, namesSeveral(report.upstreams)));
   return [
     heading("Findings"),
-    report.findings.length ? h("ol", { class: "findings" }, report.findings.map(findingItem)) : nothing,
+    items.length ? h("ol", { class: "findings" }, items) : nothing,
     notes.length > 0 && h("ul", { class: "notes hint" }, notes.map((note) => h("li", {}, withCode(note)))),
   ];
 }
@@ -86,21 +91,24 @@ export function phases(report) {
   ];
 }
 
-/** @param {Episode} episode */
-function episodeItem(episode) {
+/** @param {Episode} episode @param {WaitReport} report */
+function episodeItem(episode, report) {
+  const places = [namesSeveral(report.by_instance) && episode.instance, namesSeveral(report.upstreams) && episode.upstream].filter(Boolean);
   const start = Date.parse(episode.start);
   const [holder] = episode.holders;
   const atGate = episode.gate_ms >= episode.waited_ms / 2;
   const [kind, sight] = atGate ? ["", "at the gate"] : episode.seen_by_scrape === undefined ? ["", "not scraped"]
     : episode.seen_by_scrape ? ["", "a scrape saw it"] : ["warn", "no scrape saw it"];
-  return h("li", { "data-id": episode.start }, h("a", { class: "row", href: href({ ...around(start, start + episode.length_ms), sort: "slowest" }), "data-reveal": "timeline" },
+  return h("li", { "data-id": `${episode.start} ${places}` }, h("a", { class: "row", href: href({ ...around(start, start + episode.length_ms), sort: "slowest" }), "data-reveal": "timeline" },
     h("span", {}, h("b", {}, moment(start)), ` for ${approx(duration(episode.length_ms), episode.estimated)}${episode.ongoing ? " so far" : ""}`),
     h("span", { class: `badge ${kind}` }, sight),
-    h("span", { class: "hint" }, `Peak of ${count(episode.peak)} waiting`, holder ? [", ", name(holder.key, "no key"), ` held ${percent(holder.share)} of the slots`] : [])));
+    h("span", { class: "hint" }, places.length ? [name(places.join(", ")), ": "] : [],
+      `Peak of ${count(episode.peak)} waiting`, holder ? [", ", name(holder.key, "no key"), ` held ${percent(holder.share)} of the slots`] : [])));
 }
 
 /** @param {WaitReport} report */
-export function episodes({ queue, requests }) {
+export function episodes(report) {
+  const { queue, requests } = report;
   const title = "Queue episodes";
   if (!queue.episodes.length) {
     return [heading(title), requests && !queue.requests_known
@@ -111,6 +119,6 @@ export function episodes({ queue, requests }) {
   return [
     heading(title, queue.episode_count > worst.length ? `worst ${worst.length} of ${count(queue.episode_count)}` : count(queue.episode_count),
       queue.episodes_unseen ? `, ${count(queue.episodes_unseen)} unseen` : null),
-    h("ol", { class: "rows" }, worst.map(episodeItem)),
+    h("ol", { class: "rows" }, worst.map((episode) => episodeItem(episode, report))),
   ];
 }

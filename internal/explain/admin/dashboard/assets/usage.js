@@ -1,15 +1,22 @@
-// Usage by key, user or model. Counts are exact, and the three views have the same total.
+// Usage by key, user, model, server or proxy. Counts are exact, and all views have the same total.
 
 import { empty, h, name, plainUser } from "./dom.js";
 import { approx, duration, exactCount, percent } from "./format.js";
 import { choice } from "./range.js";
-import { badCount, coverage, table } from "./report.js";
+import { badCount, coverage, namesSeveral, table } from "./report.js";
 import { currentView, href } from "./view.js";
 
-const FIELDS = /** @type {const} */ (["key", "user", "model"]);
+// field is the group's name in the view, and rows its list in the report.
+const GROUPS = /** @type {const} */ ([
+  { field: "key", noun: "key", rows: "keys", always: true },
+  { field: "user", noun: "user", rows: "users", always: true },
+  { field: "model", noun: "model", rows: "models", always: true },
+  { field: "upstream", noun: "server", rows: "upstreams", always: false },
+  { field: "instance", noun: "proxy", rows: "by_instance", always: false },
+]);
 const COLUMNS = ["Slot time", "Requests", "Tokens in", "Tokens out", "TTFT p50", "p95", "Gave up", "Failed", "Refused"];
 
-/** @typedef {typeof FIELDS[number]} Field */
+/** @typedef {typeof GROUPS[number]} Group */
 
 /** @param {Usage} row */
 function figures(row) {
@@ -22,20 +29,20 @@ function figures(row) {
   ];
 }
 
-/** @param {Usage} row @param {Field} field */
-function label(row, field) {
+/** @param {Usage} row @param {Group} group */
+function label(row, { field, noun }) {
   if (row.rest) return h("span", { class: "muted" }, "all others");
-  if (!row.name) return name("", `no ${field}`);
+  if (!row.name) return name("", `no ${noun}`);
   const text = field === "user" ? plainUser(row.name) : row.name;
   const chosen = currentView()[field] === text;
   return h("a", { href: href({ [field]: chosen ? "" : text }), "aria-current": chosen && "true", "data-reveal": "requests" }, name(text));
 }
 
-/** @param {Usage} row @param {Field} field */
-function usageRow(row, field) {
+/** @param {Usage} row @param {Group} group */
+function usageRow(row, group) {
   const meter = h("span", {}, h("i", { style: `width:${(100 * row.slot_share).toFixed(1)}%` }));
   return h("tr", { "data-id": `${row.rest} ${row.name}` },
-    h("th", { scope: "row" }, label(row, field)), h("td", {}, h("span", { class: "meter" }, meter, percent(row.slot_share))), figures(row));
+    h("th", { scope: "row" }, label(row, group)), h("td", {}, h("span", { class: "meter" }, meter, percent(row.slot_share))), figures(row));
 }
 
 /** The sum of the rows that are shown. @param {Usage[]} rows @param {Percentiles | undefined} ttft */
@@ -52,15 +59,17 @@ function totalRow(rows, ttft) {
 
 /** @param {WaitReport} report */
 export function usage(report) {
-  const field = FIELDS.find((other) => other === currentView().usage) ?? "key";
-  const rows = report[`${field}s`];
+  const group = GROUPS.find(({ field }) => field === currentView().usage) ?? GROUPS[0];
+  const { field, noun } = group;
+  const rows = report[group.rows];
+  const offered = GROUPS.filter((other) => other.always || other === group || namesSeveral(report[other.rows]));
   const header = h("header", {}, h("h2", {}, "Usage"), h("div", { class: "segments", role: "group", "aria-label": "Usage by" },
-    FIELDS.map((other) => choice(`By ${other}`, { usage: other === "key" ? "" : other }, other === field))));
-  if (!rows.length) return [header, empty(`No ${field}s`, "Usage shows once there are requests in this range.")];
+    offered.map((other) => choice(`By ${other.noun}`, { usage: other.field === "key" ? "" : other.field }, other === group))));
+  if (!rows.length) return [header, empty("No usage", "Usage shows once there are requests in this range.")];
   const nobodyNamed = field === "user" && !rows.some((row) => row.name);
   return [
     header,
-    table([field.charAt(0).toUpperCase() + field.slice(1), ...COLUMNS], [...rows.map((row) => usageRow(row, field)), totalRow(rows, report.ttft)]),
+    table([noun.charAt(0).toUpperCase() + noun.slice(1), ...COLUMNS], [...rows.map((row) => usageRow(row, group)), totalRow(rows, report.ttft)]),
     h("p", { class: "hint" }, "Refused requests are not among the requests. ",
       nobodyNamed && "With --user-header, waitscope tells apart the people behind one key. ", coverage(report)),
   ];

@@ -8,6 +8,8 @@ import { DAY, HOUR, MINUTE, SECOND } from "./format.js";
  * @property {string} from with `to`, a fixed range in RFC 3339
  * @property {string} to
  * @property {string} at a time that was looked for, whose open requests head the list
+ * @property {string} upstream a server's name
+ * @property {string} instance a proxy's name
  * @property {string} key
  * @property {string} user
  * @property {string} model
@@ -24,8 +26,10 @@ import { DAY, HOUR, MINUTE, SECOND } from "./format.js";
 // A filter has one name in the page's URL and in the query of /api/requests.
 export const NAME_FILTERS = /** @type {const} */ (["key", "user", "model"]);
 const FILTERS = /** @type {const} */ ([...NAME_FILTERS, "outcome"]);
-export const NO_FILTERS = Object.fromEntries(FILTERS.map((field) => [field, ""]));
-const FIELDS = /** @type {const} */ (["last", "from", "to", "at", ...FILTERS, "sort", "rows", "align", "usage", "request"]);
+// These narrow the chart and the report as well as the list.
+export const SCOPES = /** @type {const} */ (["upstream", "instance"]);
+export const NO_FILTERS = Object.fromEntries([...SCOPES, ...FILTERS].map((field) => [field, ""]));
+const FIELDS = /** @type {const} */ (["last", "from", "to", "at", ...SCOPES, ...FILTERS, "sort", "rows", "align", "usage", "request"]);
 const UNITS = /** @type {Record<string, number>} */ ({ s: SECOND, m: MINUTE, h: HOUR, d: DAY });
 export const DEFAULT_LAST = "5m";
 const SHORTEST_RANGE = SECOND;
@@ -38,7 +42,10 @@ export function currentView() {
 }
 
 /** @param {View} view */
-export const filtersOf = (view) => Object.fromEntries(FILTERS.map((field) => [field, view[field]]));
+export const scopeOf = (view) => Object.fromEntries(SCOPES.map((field) => [field, view[field]]));
+
+/** @param {View} view */
+export const filtersOf = (view) => Object.fromEntries([...SCOPES, ...FILTERS].map((field) => [field, view[field]]));
 
 /** The request that was asked for by its id alone. Only for that one does the range move by itself. */
 export const sought = { id: currentView().last || currentView().from ? "" : currentView().request };

@@ -30,8 +30,19 @@ function axis(from, length, onClock) {
   return h("span", { class: "axis" }, ticks.filter(({ at }) => at < 0.88).map(({ at, label }) => h("span", { style: `left:${(100 * at).toFixed(2)}%` }, label)));
 }
 
-/** @param {RequestRecord} request @param {Node} track @param {boolean} withModel */
-function row(request, track, withModel) {
+/** @param {RequestRecord[]} requests @param {"model" | "upstream" | "instance"} field */
+const differIn = (requests, field) => new Set(requests.flatMap((request) => request[field] ?? [])).size > 1;
+
+/** The column that says where a request went, where there was a choice. @param {RequestRecord[]} requests */
+function placeColumn(requests) {
+  if (differIn(requests, "upstream") || requests.some((request) => request.upstream_reason)) {
+    return /** @type {const} */ ({ field: "upstream", title: "Server" });
+  }
+  return differIn(requests, "instance") ? /** @type {const} */ ({ field: "instance", title: "Proxy" }) : undefined;
+}
+
+/** @param {RequestRecord} request @param {Node} track @param {boolean} withModel @param {ReturnType<typeof placeColumn>} place */
+function row(request, track, withModel, place) {
   const chosen = request.id === currentView().request;
   const subject = request.operation ? withModel && request.model : request.path;
   const aside = request.user ? userName(request.user) : subject && name(subject);
@@ -42,6 +53,7 @@ function row(request, track, withModel) {
   return h("li", { "data-id": request.id }, h("a", { class: "row", href: href({ request: request.id }), "aria-current": chosen && "true" },
     h("span", { class: "when muted" }, !sameDay(time, Date.now()) && h("small", {}, `${day(time)} `), clock(time)),
     h("span", { class: "who" }, name(request.key, "no key"), aside && h("span", { class: "muted" }, aside)),
+    place && h("span", { class: "where muted" }, name(request[place.field], "none")),
     track,
     h("span", { class: "first number" }, badge, firstToken ?? (!badge && h("span", { class: "unknown", title: "Only a stream has a first token" }, UNKNOWN))),
     h("span", { class: "total number muted" }, duration(request.e2e_ms)),
@@ -53,12 +65,14 @@ export function waterfall({ time, openThen, others }, alignment) {
   const requests = [...openThen, ...others];
   const onClock = alignment === "clock";
   const { from, length } = onClock ? extentOf(requests) : { from: 0, length: Math.max(...requests.map((request) => request.e2e_ms), 1) };
-  const severalModels = new Set(requests.flatMap((request) => request.model ?? [])).size > 1;
+  const severalModels = differIn(requests, "model");
+  const place = placeColumn(requests);
   const rows = (/** @type {RequestRecord[]} */ group) => h("ol", { class: "rows" }, group.map((request) =>
-    row(request, bar(segments(request), onClock ? startOf(request) - from : 0, length), severalModels)));
+    row(request, bar(segments(request), onClock ? startOf(request) - from : 0, length), severalModels, place)));
   const when = time && (time.to - time.from < MINUTE ? moment(time.from) : moment(time.from).slice(0, -3));
   return [
     h("div", { class: "row head", "aria-hidden": "true" }, h("span", { class: "when" }, "Arrived"), h("span", { class: "who" }, "Key"),
+      place && h("span", { class: "where" }, place.title),
       axis(from, length, onClock), h("span", { class: "first number" }, "First token"), h("span", { class: "total number" }, "Total")),
     ...(when ? [h("h3", {}, openThen.length ? `Open at ${when}` : `None was open at ${when}`), rows(openThen)] : []),
     when && others.length > 0 && h("h3", {}, "Others in this range"),
