@@ -180,3 +180,19 @@ func TestFiguresAndTypedTimes(t *testing.T) {
 		}
 	}
 }
+
+func TestAnEstimateShowsItsError(t *testing.T) {
+	s := startSite(t)
+	bounded, unbounded := served("bounded", "alice", tenPastThree, 3000), served("unbounded", "alice", tenPastThree, 3000)
+	bounded.QueueSource, bounded.QueueErrorMs, unbounded.QueueSource = proxy.SourceEstimated, new(150.0), proxy.SourceEstimated
+	for _, record := range []*proxy.Record{bounded, unbounded, served("exact", "alice", tenPastThree, 3000)} {
+		s.store.Add(record)
+	}
+	p := openPage(t, s.URL+incident+"&request=bounded")
+	p.shows("#detail", "It spent ≈3 s ± 150 ms queueing", "Prefill estimated ≈200 ms ± 150 ms", "Decode 800 ms 20%", "It may be off by 150 ms")
+	p.await(`/Queue ≈3\ss\s±\s150/.test(document.querySelector("#waterfall [data-id=bounded] .queue.estimated")?.title)`)
+	p.click("#waterfall [data-id=unbounded] a")
+	p.shows("#detail", "It spent ≈3 s queueing", "Its error is not known")
+	p.click("#waterfall [data-id=exact] a")
+	p.shows("#detail", "It spent 3 s queueing")
+}

@@ -28,7 +28,7 @@ const CHOICES = {
   least_wait: "where the expected wait was shortest",
   cache: "which was expected to have more of its prompt cached",
   loaded: "which had its model loaded already",
-  state: "which holds the stored response or conversation that it continues",
+  state: "which it was tied to, by a stored response or conversation, or by an admin's header",
   failover: "after the first choice could not be reached",
 };
 
