@@ -9,6 +9,7 @@ export const RIGHT = 6;
 const PAD = 9;
 const AXIS = 24;
 
+/** @typedef {{upstream: string, instance: string}} Scope */
 /** @typedef {{dot: Dot, x: number, y: number}} Point */
 /** @typedef {{width: number, from: number, to: number, gaps: {from: number, to: number}[], x: (time: number) => number, ticks: ReturnType<typeof timeTicks>}} Frame */
 
@@ -98,8 +99,17 @@ function steps(series, x, y) {
   }).join("");
 }
 
-/** @param {Timeline} timeline @param {Frame} frame @param {Episode[]} episodes */
-export function queueLane(timeline, frame, episodes) {
+/** Queues of several servers or proxies are not added up, which the legend must say. @param {Timeline} timeline @param {Scope} scope */
+function highestOf({ upstreams, instances }, scope) {
+  const among = [
+    !scope.upstream && upstreams.length > 1 && `${upstreams.length} servers`,
+    !scope.instance && instances.length > 1 && `${instances.length} proxies`,
+  ].filter(Boolean);
+  return among.length > 0 && h("span", {}, `The highest of ${among.join(" and ")}`);
+}
+
+/** @param {Timeline} timeline @param {Frame} frame @param {Episode[]} episodes @param {Scope} scope */
+export function queueLane(timeline, frame, episodes, scope) {
   const bottom = frame.width < 520 ? 84 : 100;
   const top = countCeiling(Math.max(...[timeline.queue, timeline.gate, timeline.server_waiting].flat().map((n) => n ?? 0)));
   const y = (/** @type {number} */ n) => bottom - (n / top) * (bottom - PAD);
@@ -119,7 +129,7 @@ export function queueLane(timeline, frame, episodes) {
       known(timeline.gate) && legendItem("At the gate", "area gate", block),
       readings ? legendItem("The server's gauge, as scraped", "gauge", "M2 6h0m5 0h0m5 0h0") : h("span", { class: "unknown" }, "The server's gauge: not scraped"),
       missed.length > 0 && legendItem("No scrape saw it", "missed", pointer({ x: 7, y: 9 })),
-      timeline.instances.length > 1 && h("span", {}, `The highest of ${timeline.instances.length} proxies`)),
+      highestOf(timeline, scope)),
     svg("svg", { id: "queue-lane", width: frame.width, height: bottom + AXIS, "aria-hidden": "true" },
       svg("pattern", { id: "stripes", width: 5, height: 5, patternUnits: "userSpaceOnUse", patternTransform: "rotate(45)" }, svg("rect", { width: 2.5, height: 5 })),
       grid(frame, [0, top / 2, top].map((n) => ({ y: y(n), label: count(n) })), bottom),

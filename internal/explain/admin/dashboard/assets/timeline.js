@@ -46,7 +46,7 @@ export function drawChart({ timeline, report, loadedAt }) {
   const frame = frameOf(timeline, chart.clientWidth, loadedAt, report.uncovered);
   const { points, nodes } = waitLane(timeline, frame, currentView());
   drawn = { timeline, frame, points };
-  render(plot, nodes, queueLane(timeline, frame, report.queue.episodes));
+  render(plot, nodes, queueLane(timeline, frame, report.queue.episodes, currentView()));
   if (current) point(points.find(({ dot }) => dot.id === current?.dot.id));
 }
 
