@@ -12,6 +12,7 @@ import (
 const (
 	culpritKey = "culprit"
 	secondKey  = "second"
+	noKey      = "" // its requests go straight to the server
 )
 
 // trouble is one key's load, and the kind of finding that must name that key.
@@ -23,13 +24,14 @@ type trouble struct {
 
 // cause is trouble that is made for bystanders: one after the other, if there are several.
 type cause struct {
-	name       string
-	troubles   []trouble
-	bystanders load
-	alsoTrue   []string // kinds of finding
-	roomy      bool     // it is staged under roomySettings, and not usualSettings
-	only       string   // the one server that has it
-	inShort    bool
+	name        string
+	troubles    []trouble
+	bystanders  load
+	alsoTrue    []string // kinds of finding
+	roomy       bool     // it is staged under roomySettings, and not usualSettings
+	only        string   // the one server that has it
+	needsGauges bool
+	inShort     bool
 }
 
 var (
@@ -67,6 +69,10 @@ var (
 				{kindBatchFull, culpritKey, fullBatch, 9 * time.Second}, {kindKVCacheFull, secondKey, fullCache, 9 * time.Second},
 			},
 		},
+		{ // Only the server's gauges show this flood, and the bystanders must not be blamed for it.
+			name: "outside", bystanders: occasional, needsGauges: true,
+			troubles: []trouble{{kindBatchFull, noKey, fullBatch, 7 * time.Second}},
+		},
 		{ // Clients ask for far more than they read, and SGLang keeps room for it.
 			name: "reserved-cache", only: "sglang", bystanders: occasional,
 			troubles: []trouble{{
@@ -94,7 +100,7 @@ var (
 func (b *bench) canStage(c cause) bool {
 	unknown := func(t trouble) bool { return b.server.flags[t.kind] == "" }
 	return b.scenarios.has(c.name) && (c.only == "" || c.only == b.server.name) && (c.inShort || !b.short) &&
-		!slices.ContainsFunc(c.troubles, unknown)
+		(b.server.gauged || !c.needsGauges) && !slices.ContainsFunc(c.troubles, unknown)
 }
 
 // stageCauses gives each cause a proxy of its own, and judges that proxy's report.
@@ -105,12 +111,17 @@ func (b *bench) stageCauses(roomy bool) {
 		}
 		p := b.startProxy()
 		bystanders := newKey(b, p, "bystanders")
-		clients := []*client{bystanders}
+		proxied, culprits := []*client{bystanders}, []*client{}
 		for _, t := range c.troubles {
-			clients = append(clients, newKey(b, p, t.key))
+			culprit := newClient(b, b.running.URL, "")
+			if t.key != noKey {
+				culprit = newKey(b, p, t.key)
+				proxied = append(proxied, culprit)
+			}
+			culprits = append(culprits, culprit)
 		}
-		b.stage(c, bystanders, clients[1:])
-		pairs := b.pairs(p, clients...)
+		b.stage(c, bystanders, culprits)
+		pairs := b.pairs(p, proxied...)
 		findings := b.finish(c.name, p, pairs)
 
 		r := result{measure: "Staged cause named", target: "rightly", scenario: c.name, text: "right"}

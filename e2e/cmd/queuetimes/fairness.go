@@ -32,8 +32,7 @@ var floods = []flood{
 
 func (b *bench) measureFairness() {
 	for _, f := range floods {
-		_, hasKVCache := b.server.flags[kindKVCacheFull]
-		if !b.scenarios.has(f.name) || f.needsKVCache && !hasKVCache {
+		if !b.scenarios.has(f.name) || f.needsKVCache && !b.server.gauged {
 			continue
 		}
 		waitWithout, rateWithout := b.besideFlood(f, "no-gate")

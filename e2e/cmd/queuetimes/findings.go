@@ -62,7 +62,7 @@ const (
 )
 
 // trueShortage says from the server's own times what it lacked halfway through a request's wait.
-func trueShortage(waiter *rig.Truth, pairs []pair, settings rig.BatchOptions) string {
+func (b *bench) trueShortage(waiter *rig.Truth, pairs []pair) string {
 	at := (waiter.Arrived + cmp.Or(waiter.Started, waiter.Ended)) / 2
 	running, tokens, next := 0, 0.0, waiter
 	for _, p := range pairs {
@@ -76,9 +76,9 @@ func trueShortage(waiter *rig.Truth, pairs []pair, settings rig.BatchOptions) st
 		}
 	}
 	switch {
-	case running >= settings.Batch-1: // a place may just be changing hands
+	case running >= b.settings.Batch-1: // a place may just be changing hands
 		return kindBatchFull
-	case tokens+float64(next.PromptTokens) >= 0.9*float64(settings.KVTokens): // blocks are not filled to the last token
+	case b.server.gauged && tokens+float64(next.PromptTokens) >= 0.9*float64(b.settings.KVTokens):
 		return kindKVCacheFull
 	}
 	return kindPrefillBacklog
@@ -89,7 +89,7 @@ func (b *bench) judgeShortages(scenario string, findings []finding, pairs []pair
 	waited := those(pairs, func(p pair) bool { return p.Truth != nil && p.Truth.QueueMs() >= leastTrueWaitMs })
 	counts := map[string]int{}
 	for _, p := range waited {
-		counts[trueShortage(p.Truth, pairs, b.settings)]++
+		counts[b.trueShortage(p.Truth, pairs)]++
 	}
 	r := result{measure: "A replay's queue explained", target: "rightly", scenario: scenario, met: true}
 	var parts []string

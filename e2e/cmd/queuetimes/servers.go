@@ -20,6 +20,7 @@ type server struct {
 	flags map[string]string
 	// statedOnRequest is the field with which a client asks for timings, where only unstreamed replies have them.
 	statedOnRequest string
+	gauged          bool // it has gauges of running and waiting requests, and of a KV cache
 	heldOutArgs     []string
 	needs           string // a variable without which it cannot run
 }
@@ -27,7 +28,7 @@ type server struct {
 var servers = []server{
 	{
 		name: "vllm", start: rig.StartVLLM, sources: []string{sourceNone, sourceStated, sourceSpans},
-		shortSource: sourceStated,
+		shortSource: sourceStated, gauged: true,
 		flags: map[string]string{
 			kindBatchFull: "--max-num-seqs", kindKVCacheFull: "--gpu-memory-utilization",
 			kindRetractions: "--gpu-memory-utilization", kindPrefillStall: "--max-num-batched-tokens",
@@ -37,7 +38,7 @@ var servers = []server{
 	},
 	{
 		name: "sglang", start: rig.StartSGLang, sources: []string{sourceNone, sourceStated, sourceSpans},
-		shortSource: sourceNone,
+		shortSource: sourceNone, gauged: true,
 		flags: map[string]string{
 			kindBatchFull: "--max-running-requests", kindKVCacheFull: "--mem-fraction-static",
 			kindRetractions: "--mem-fraction-static", kindPrefillStall: "--chunked-prefill-size",

@@ -69,16 +69,24 @@ func (b *builder) gaugeFinding(kind string, describe func(*gaugeQueue, queueCaus
 		f.Text += fmt.Sprintf(" Meanwhile %s queued for %s.%s",
 			human.Count(queued.waits.count, "request"), queued.waits.length(), b.leftOut())
 	}
-	switch kind {
-	case KindKVCacheFull:
+	switch {
+	case mostlyOutside(queued.places.total, gauge.servedMs()):
+		f.Text += outsideWords
+	case kind == KindKVCacheFull:
 		queued.cache.blame(f, "the cache")
-	case KindPrefillBacklog:
+	case kind == KindPrefillBacklog:
 		queued.prompts.blame(f, "the work on long prompts")
 	default:
 		queued.places.blame(f, "the time being served then")
 	}
 	return f
 }
+
+const outsideWords = " Most of the requests that it ran then did not pass this proxy."
+
+// mostlyOutside compares the time that our requests were served with what the gauges show. It leaves a margin,
+// since ours lacks the prefill of those without a queue time, and a scrape or two prove little.
+func mostlyOutside(oursMs, gaugedMs float64) bool { return oursMs < 0.4*gaugedMs && gaugedMs-oursMs > 3000 }
 
 // batches reports whether the server may be one without fixed slots.
 func (b *builder) batches() bool {
@@ -187,7 +195,11 @@ func (b *builder) retractions() *Finding {
 		f.Text += fmt.Sprintf(" The longest pause in a stream that was open then lasted %s, in a reply to %s.",
 			human.Duration(ms(p.paused.worst.amount)), keyName(p.paused.worst.key))
 	}
-	p.retracting.blame(f, "the cache")
+	if mostlyOutside(p.retractingMs, g.retractingMs) {
+		f.Text += outsideWords
+	} else {
+		p.retracting.blame(f, "the cache")
+	}
 	if scrape.Kind(b.evidence.serverKind) == scrape.KindSGLang {
 		f.Advice += " A higher `--schedule-conservativeness` has SGLang keep more room for replies."
 	}

@@ -62,6 +62,7 @@ type gauges struct {
 	queued                 [queueCauses]gaugeQueue
 
 	retractions     float64
+	retractingMs    float64 // how long the server ran requests meanwhile, all added up
 	retractionTimes history.Interval
 	restarts        int
 	outageTimes     history.Interval
@@ -101,6 +102,7 @@ func (g *gauges) add(s *history.Sample) {
 	}
 	if s.Retractions > 0 {
 		c.retracting.extend(sincePrevious)
+		g.retractingMs += max(0, s.Running) * ms(sincePrevious.Length())
 		g.retractions += s.Retractions
 		g.retractionTimes = spanning(g.retractionTimes, sincePrevious)
 	}

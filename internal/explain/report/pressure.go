@@ -17,9 +17,10 @@ const (
 
 // pressure is who held a batching server, and who suffered, while its gauges showed it short of something.
 type pressure struct {
-	queued     [queueCauses]queuedRequests
-	retracting holdings
-	paused     incidents // streams with a long gap while requests were retracted
+	queued       [queueCauses]queuedRequests
+	retracting   holdings
+	retractingMs float64   // that our requests were served meanwhile
+	paused       incidents // streams with a long gap while requests were retracted
 
 	retracted   incidents // by the replies' own word
 	retractions int64
@@ -141,7 +142,9 @@ func (p *pressure) add(d *history.Digest, server *conditions, inRange bool) {
 	if read, exact := reading(d); long && exact {
 		server.promptsTo = max(server.promptsTo, read.End)
 	}
-	p.retracting.add(d.Key, tokens*ms(server.retracting.overlap(inSlot)))
+	served := ms(server.retracting.overlap(inSlot))
+	p.retractingMs += served
+	p.retracting.add(d.Key, tokens*served)
 	if !inRange {
 		return
 	}

@@ -89,7 +89,8 @@ type gaugeQueue struct {
 	longest history.Interval
 	length  time.Duration
 	scrapes int
-	atPeak  int // scrapes that showed peakRunning
+	running float64 // summed over the scrapes
+	atPeak  int     // scrapes that showed peakRunning
 
 	peakWaiting, peakRunning, peakCache, batchLimit float64
 }
@@ -99,6 +100,7 @@ func (g *gaugeQueue) add(s *history.Sample) {
 		g.peakRunning, g.peakCache = history.Unknown, history.Unknown
 	}
 	g.scrapes++
+	g.running += max(0, s.Running)
 	if s.Running > g.peakRunning {
 		g.atPeak = 0
 	}
@@ -106,6 +108,9 @@ func (g *gaugeQueue) add(s *history.Sample) {
 	g.peakWaiting, g.peakRunning = max(g.peakWaiting, s.Waiting), max(g.peakRunning, s.Running)
 	g.peakCache, g.batchLimit = max(g.peakCache, s.KVCacheUsage), max(g.batchLimit, s.BatchLimit)
 }
+
+// servedMs is how long the server ran requests, all added up.
+func (g *gaugeQueue) servedMs() float64 { return g.running / float64(g.scrapes) * ms(g.length) }
 
 // meetsLimit reports whether the batch surely has a limit there: the server states it, or a count too large
 // for chance keeps coming back.

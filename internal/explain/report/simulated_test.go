@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -106,5 +107,20 @@ func TestACalmBatchingServerHasNoFindings(t *testing.T) {
 			simtest.Flow{Key: "ann", Until: time.Minute, Prompt: 900, VariedPrompts: true, Output: 20, Every: 1100 * time.Millisecond},
 			simtest.Flow{Key: "bob", Until: time.Minute, Prompt: 100, Output: 20, Every: 370 * time.Millisecond})
 		same(t, "findings", w.report(t).Findings, []Finding{})
+	}
+}
+
+func TestAQueueThatOnlyTheGaugeShowsIsNamedAndBlamesNoKey(t *testing.T) {
+	for want, outside := range map[string]simtest.Flow{
+		"batch_full ":                 {Prompt: 20, Output: 40, Outstanding: 36},
+		"kv_cache_full ,retractions ": {Prompt: 100, Output: 300, Outstanding: 16},
+	} {
+		outside.Key, outside.Until = "outside", 20*time.Second
+		w := simulated(t, sim.Batch{Kind: sim.VLLM, MaxRunning: 16, KVTokens: 3000},
+			outside, simtest.Flow{Key: "cy", Until: outside.Until, Prompt: 50, Output: 10, Every: time.Second})
+		w.records = slices.DeleteFunc(w.records, func(r *proxy.Record) bool { return r.Key == outside.Key })
+		r := w.report(t)
+		same(t, "causes", strings.Join(namedCauses(r), ","), want)
+		mentions(t, strings.Join(strings.Fields(text(t, r)), " "), "requests that it ran then did not pass this proxy")
 	}
 }

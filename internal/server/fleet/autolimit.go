@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"math"
 	"time"
 
 	"waitscope/internal/admit/autolimit"
@@ -15,6 +16,7 @@ type limitFinder struct {
 	scrapedAt  time.Time
 	gateTime   time.Duration
 	restarts   int
+	queueTime  scrape.Timing // at scrapedAt
 }
 
 // next returns the gate's limit, or 0 for none.
@@ -23,6 +25,9 @@ func (f *limitFinder) next(snapshot *scrape.Snapshot, load proxy.Load) int {
 		*f = limitFinder{restarts: snapshot.Restarts, gateTime: f.gateTime}
 	}
 	figures := snapshot.Figures
+	if snapshot.Kind == scrape.KindDJL && figures.QueueTime != nil && load.Gate != nil {
+		figures.Running, figures.Waiting = f.fromStreams(snapshot, load)
+	}
 	switch {
 	case load.Gate == nil:
 		f.limit = 0
@@ -42,6 +47,23 @@ func (f *limitFinder) next(snapshot *scrape.Snapshot, load proxy.Load) int {
 		f.limit, f.scrapedAt, f.gateTime = f.controller.Observe(reading), snapshot.ScrapedAt, load.Gate.Integral
 	}
 	return f.limit
+}
+
+// standingWait is a mean queue time, in seconds, that the step under way does not account for.
+const standingWait = 0.5
+
+// fromStreams stands in for the gauges that DJL Serving lacks: a stream without a token is waiting. It may
+// also be in prefill, so while waits are short no more count than the server's own queue times allow.
+// Unstreamed requests count as running, which can only make the limit too high.
+func (f *limitFinder) fromStreams(snapshot *scrape.Snapshot, load proxy.Load) (running, waiting *float64) {
+	now, before := *snapshot.Figures.QueueTime, f.queueTime
+	f.queueTime = now
+	seconds, started := now.Seconds-before.Seconds, float64(now.Count)-float64(before.Count)
+	count := float64(load.AwaitingToken)
+	if elapsed := snapshot.ScrapedAt.Sub(f.scrapedAt).Seconds(); elapsed > 0 && seconds < standingWait*started {
+		count = max(0, min(count, math.Round(seconds/elapsed))) // Little's law
+	}
+	return new(max(0, float64(load.InFlight.Now-load.Gate.Now)-count)), &count
 }
 
 // gaugeCount keeps a wild reading from overflowing.

@@ -34,3 +34,26 @@ func TestTheLimitComesFromFreshScrapesOfOneServerProcess(t *testing.T) {
 		}
 	}
 }
+
+func TestDJLsLimitComesFromStreamsAndItsQueueTimes(t *testing.T) {
+	for what, c := range map[string]struct {
+		awaiting, want int
+		meanWait       float64
+	}{
+		"a standing queue":       {awaiting: 40, meanWait: 3, want: 18},
+		"streams in prefill":     {awaiting: 40, meanWait: 0.01},
+		"no request is a stream": {meanWait: 3},
+	} {
+		var finder limitFinder
+		load := proxy.Load{InFlight: proxy.Level{Now: 56}, AwaitingToken: c.awaiting, Gate: &proxy.Level{}}
+		for second := range uint64(6) {
+			at, started := time.Unix(int64(second), 0), 12*(second+1)
+			finder.next(&scrape.Snapshot{Kind: scrape.KindDJL, Time: at, ScrapedAt: at, Figures: scrape.Figures{
+				QueueTime: &scrape.Timing{Count: started, Seconds: c.meanWait * float64(started)},
+			}}, load)
+		}
+		if finder.limit != c.want {
+			t.Errorf("%s: the limit is %d, want %d", what, finder.limit, c.want)
+		}
+	}
+}
