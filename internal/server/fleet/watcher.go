@@ -124,8 +124,16 @@ func (w *watcher) onSnapshot(snapshot *scrape.Snapshot) {
 
 	gauged := snapshot.Models == nil && snapshot.Figures.Running != nil && snapshot.Figures.Waiting != nil
 	answers := snapshot.Kind != scrape.KindAuto && !snapshot.Loading && (snapshot.Up == nil || *snapshot.Up)
+	if snapshot.Kind == scrape.KindDJL && snapshot.Figures.QueueTime == nil && len(snapshot.Families) > 0 {
+		return // its page has queue times only after the first request
+	}
 	if auto && !gauged && answers && w.load().Server == nil && (snapshot.Models == nil || len(state.Loaded) > 0) {
 		w.slotsWarning.Do(func() {
+			if snapshot.Kind == scrape.KindDJL && snapshot.Figures.QueueTime != nil {
+				w.log.Warn("--max-concurrent auto finds DJL Serving's limit from streamed requests only; " +
+					"if many are not streamed, give a number a little above its batch size")
+				return
+			}
 			w.log.Warn("--max-concurrent auto holds nothing back while this server states neither its slots " +
 				"nor its running and waiting requests; turn on its metrics, or give a number, or --server-slots")
 		})
