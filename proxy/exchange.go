@@ -6,7 +6,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"math/rand/v2"
-	"net"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -42,6 +41,7 @@ type exchange struct {
 	failedOver bool
 	pinned     bool          // its reply has no id that is still to be noted
 	silence    *silenceTimer // nil without a reply timeout
+	keepAlive  *keepAlive    // nil without that option
 	hidesSlots bool
 	hidesUsage bool
 }
@@ -53,10 +53,9 @@ func (p *Proxy) newExchange(w http.ResponseWriter, r *http.Request) *exchange {
 	x.ctx, x.cancel = context.WithCancelCause(r.Context())
 	x.client.start(w, r, x.policy.ClientTimeout)
 
-	address, _, _ := net.SplitHostPort(r.RemoteAddr)
 	x.meter.start(arrived, x.row.Endpoint, identity{
 		id: x.id, instance: x.policy.Instance, method: r.Method, path: x.path, route: x.row.Pattern,
-		model: x.row.Model(x.path), address: address, userAgent: r.UserAgent(),
+		model: x.row.Model(x.path), address: x.policy.clientAddress(r), userAgent: r.UserAgent(),
 		secure: r.TLS != nil, probe: x.row.Probe || isPreflight(r) || x.asksForStatus(),
 	})
 	header := w.Header()
@@ -96,6 +95,7 @@ func (x *exchange) serve() *failure {
 	if x.row.Endpoint == nil {
 		return x.passThrough(outgoing)
 	}
+	x.keepAlive = x.startKeepAlive()
 	return x.infer(outgoing)
 }
 
@@ -118,12 +118,16 @@ func (x *exchange) cause(noticed *failure) *failure {
 // finish tells the client of a fault, emits the Record, and leaves the connection fit for the next
 // request or else breaks it.
 func (x *exchange) finish(fault *failure) {
+	x.keepAlive.stop()
 	if fault != nil {
 		fault = x.cause(fault)
 	}
 	broken := fault != nil && (x.client.committed || fault.reply.Status == 0)
 	if fault != nil && !broken {
 		x.client.refuse(&fault.reply)
+	}
+	if broken && fault.reply.Status != 0 {
+		broken = !x.keepAlive.tell(&fault.reply)
 	}
 	x.cancel(nil)
 	x.emit(fault)

@@ -34,7 +34,9 @@ func (x *exchange) forward(conn *upstream.Conn, outgoing *http.Request, body *he
 	} else {
 		x.client.uploader.Go(func() { _ = conn.Send(outgoing) })
 	}
+	x.keepAlive.resume()
 	reply, err := conn.Receive(outgoing) // its body is never closed, which would read it to the end
+	x.keepAlive.pause()
 	if err != nil {
 		return x.serverFailed(err)
 	}

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"log/slog"
 	"net/http"
+	"net/netip"
 	"net/url"
 	"time"
 )
@@ -23,6 +24,12 @@ type Options struct {
 	NoAuth   bool     // a request with no valid key may do what a client key may
 	Routes   []Route  // rows that decide before the built-in access table
 	Origins  []string // web origins that may call from a browser; "*" is any
+
+	// TrustedProxies are the peers whose X-Forwarded-For names Record.ClientAddress.
+	TrustedProxies []netip.Prefix
+	// KeepAlive is how long a stream may be silent before it gets bytes that its client ignores; 0 is for
+	// ever. They commit the status 200, so a later error is sent as an event.
+	KeepAlive time.Duration
 
 	Instance     string // copied into each Record
 	UserHeader   string // the request header that names Record.User

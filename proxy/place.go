@@ -81,7 +81,10 @@ func (x *exchange) enterGate(to destination, model string) {
 }
 
 func (x *exchange) awaitGate() *failure {
-	switch err := x.pass.Wait(x.ctx); {
+	x.keepAlive.resume()
+	err := x.pass.Wait(x.ctx)
+	x.keepAlive.pause()
+	switch {
 	case errors.Is(err, gate.ErrFull):
 		return busy("gate_full", "Too many requests are waiting for the model server, most of them with this key (see --gate-max-waiting).")
 	case errors.Is(err, gate.ErrTooLong):
@@ -115,7 +118,9 @@ func (x *exchange) giveUpPlace() {
 // connect returns a connection to the chosen server.
 func (x *exchange) connect() (*upstream.Conn, *failure) {
 	server := x.backend
+	x.keepAlive.resume()
 	conn, err := server.client.Load().Connect(x.ctx)
+	x.keepAlive.pause()
 	if err == nil {
 		return conn, nil
 	}

@@ -25,26 +25,26 @@ var bulkBuffers = sync.Pool{New: func() any { return new([bulkBuffer]byte) }}
 
 // relay passes the reply to the client.
 func (x *exchange) relay(conn *upstream.Conn, reply *http.Response) *failure {
-	x.copyReplyHeader(reply.Header)
-	streamed := dialect.IsStream(reply.Header)
-	var early []byte
 	if x.row.Endpoint != nil {
 		x.observeHeaders(reply)
-		if !streamed && reply.ContentLength > 0 && reply.ContentLength <= bulkBuffer {
-			early = x.readWithHeaders(conn, reply)
-		}
 	}
 	var filter *dialect.UsageFilter
-	if x.hidesUsage && streamed {
+	if x.hidesUsage && dialect.IsStream(reply.Header) {
 		filter = new(dialect.UsageFilter)
-		delete(x.client.w.Header(), "Content-Length")
 	}
-
-	x.client.begin(reply.StatusCode)
+	var early []byte
+	if x.keepAlive.hasCommitted() {
+		x.client.status = reply.StatusCode
+		if !x.keepAlive.fits(reply) {
+			return x.relayLateError(reply)
+		}
+	} else {
+		early = x.beginReply(conn, reply, filter != nil)
+	}
 	defer context.AfterFunc(x.ctx, x.client.cutWrites)()
 	x.silence.pause()
 	if len(early) > 0 || !conn.HasArrived() {
-		if fault := x.client.send(early, time.Now()); fault != nil {
+		if fault := x.client.send(early); fault != nil {
 			return fault
 		}
 	}
@@ -63,6 +63,20 @@ func (x *exchange) relay(conn *upstream.Conn, reply *http.Response) *failure {
 		x.client.w.Header()[http.TrailerPrefix+name] = values
 	}
 	return nil
+}
+
+// beginReply sets the headers, and returns what it has read of the body meanwhile.
+func (x *exchange) beginReply(conn *upstream.Conn, reply *http.Response, filtered bool) (early []byte) {
+	x.copyReplyHeader(reply.Header)
+	if x.row.Endpoint != nil && reply.ContentLength > 0 && reply.ContentLength <= bulkBuffer && !dialect.IsStream(reply.Header) {
+		early = x.readWithHeaders(conn, reply)
+	}
+	if filtered {
+		delete(x.client.w.Header(), "Content-Length")
+	}
+	x.client.begin(reply.StatusCode)
+	x.keepAlive.noteReply(reply)
+	return early
 }
 
 // readWithHeaders returns as much of a short body as has come. If that is all, it sets Server-Timing.
@@ -93,7 +107,9 @@ func (x *exchange) copyBody(body io.Reader, filter *dialect.UsageFilter) (size i
 		if bulk != nil {
 			into = bulk[:]
 		}
+		x.keepAlive.resume()
 		n, err := body.Read(into)
+		x.keepAlive.pause()
 		size += int64(n)
 		if n > 0 {
 			if fault := x.passPiece(into[:n], filter); fault != nil {
@@ -102,11 +118,11 @@ func (x *exchange) copyBody(body io.Reader, filter *dialect.UsageFilter) (size i
 		}
 		switch {
 		case err == io.EOF && filter != nil:
-			return size, x.client.send(filter.Rest(), time.Now())
+			return size, x.client.send(filter.Rest())
 		case err == io.EOF:
 			return size, nil
 		case err != nil:
-			_ = x.client.send(nil, time.Now()) // the headers, if they have not left yet
+			_ = x.client.send(nil) // the headers, if they have not left yet
 			return size, replyBroke
 		case bulk == nil && n == eventBuffer:
 			bulk = bulkBuffers.Get().(*[bulkBuffer]byte)
@@ -124,7 +140,8 @@ func (x *exchange) passPiece(piece []byte, filter *dialect.UsageFilter) *failure
 	if filter != nil {
 		out = filter.Filter(piece)
 	}
-	fault := x.client.send(out, read)
+	fault := x.client.send(out)
+	x.keepAlive.noteSent(out, read)
 	if x.row.Endpoint == nil {
 		return fault
 	}

@@ -19,7 +19,7 @@ import (
 
 	"go.uber.org/goleak"
 
-	"waitscope/internal/forward/socket"
+	"waitscope/internal/forward/http1"
 	"waitscope/proxy"
 )
 
@@ -83,20 +83,48 @@ func newRig(t *testing.T, server http.HandlerFunc, adjust ...func(*proxy.Options
 	if r.Proxy, err = proxy.New(options); err != nil {
 		t.Fatal(err)
 	}
-	front := httptest.NewUnstartedServer(r.Proxy)
-	front.Listener, front.Config.ConnContext = socket.Listener(front.Listener), socket.ConnContext
-	front.Start()
-	r.url, r.client = front.URL, front.Client()
+	var stop func()
+	r.url, stop = serveFront(t, r.Proxy)
+	r.client = &http.Client{Transport: new(http.Transport)}
 	r.client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	t.Cleanup(func() {
 		r.Close()
-		front.Close()
+		r.client.CloseIdleConnections()
+		stop()
 		r.server.Close()
 		if load := r.Load(); load.InFlight.Now != 0 || load.AwaitingToken != 0 || load.Server != nil && load.Server.Now != 0 {
 			t.Errorf("the counts did not return to zero: %+v", load)
 		}
 	})
 	return r
+}
+
+// serveFront is the server of the waitscope command, or net/http's within underBothServers.
+var serveFront = serveOwn
+
+func serveOwn(t *testing.T, handler http.Handler) (address string, stop func()) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	settings := &http.Server{Handler: handler, ReadHeaderTimeout: patience, IdleTimeout: patience, MaxHeaderBytes: 1 << 17, ErrorLog: log.Default()}
+	server := http1.NewServer(settings, nil, 10_000)
+	go server.Serve(listener)
+	return "http://" + listener.Addr().String(), func() {
+		server.Close()
+		server.Wait(context.Background())
+	}
+}
+
+// underBothServers also runs a test under net/http, as a program that imports the package would.
+func underBothServers(t *testing.T, test func(*testing.T)) {
+	t.Run("own", test)
+	defer func() { serveFront = serveOwn }()
+	serveFront = func(_ *testing.T, handler http.Handler) (string, func()) {
+		front := httptest.NewServer(handler)
+		return front.URL, front.Close
+	}
+	t.Run("net/http", test)
 }
 
 // request has alice's key unless header, which is names and values in turn, gives Authorization.

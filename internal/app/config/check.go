@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/netip"
 	"reflect"
 	"slices"
 	"strconv"
@@ -19,11 +20,12 @@ import (
 
 const (
 	minScrapeInterval = 10 * time.Millisecond
+	minKeepAlive      = 10 * time.Millisecond
 	maxNumber         = 1 << 30 // so that a size in MiB cannot overflow
 )
 
 // zeroMeansNone lists the numbers and durations that may be 0.
-var zeroMeansNone = []string{"server_slots", "reply_timeout", "shutdown_timeout", "limit", "slots"}
+var zeroMeansNone = []string{"server_slots", "reply_timeout", "keep_alive", "shutdown_timeout", "limit", "slots"}
 
 // check gives values their usual spelling, and returns the first setting that is wrong.
 func (c *Config) check() (name string, err error) {
@@ -37,6 +39,8 @@ func (c *Config) check() (name string, err error) {
 		"tls_cert":        func() error { return needs(c.TLSCert, c.TLSKey, "--tls-key") },
 		"tls_key":         func() error { return needs(c.TLSKey, c.TLSCert, "--tls-cert") },
 		"cors_origins":    func() (err error) { c.CORSOrigins, err = access.ParseOrigins(c.CORSOrigins); return err },
+		"trusted_proxies": func() error { _, err := c.TrustedRanges(); return err },
+		"keep_alive":      c.checkKeepAlive,
 		"user_header":     c.checkUserHeader,
 		"max_concurrent":  func() error { _, _, err := c.Gate(); return err },
 		"metrics_url":     c.checkMetricsURL,
@@ -178,6 +182,29 @@ func (c *Config) checkUserHeader() error {
 		return fmt.Errorf("%q is not a header's name, like X-User", c.UserHeader)
 	case c.UserHeader == "Cookie" || slices.Contains(access.CredentialHeaders, c.UserHeader):
 		return fmt.Errorf("%s holds secrets, which are never recorded; name another header", c.UserHeader)
+	}
+	return nil
+}
+
+// TrustedRanges reads TrustedProxies.
+func (c *Config) TrustedRanges() (ranges []netip.Prefix, err error) {
+	for _, text := range c.TrustedProxies {
+		if address, err := netip.ParseAddr(strings.Trim(text, "[]")); err == nil {
+			address = address.Unmap().WithZone("")
+			text = netip.PrefixFrom(address, address.BitLen()).String()
+		}
+		trusted, err := netip.ParsePrefix(text)
+		if err != nil {
+			return nil, fmt.Errorf("%q is not an IP address like 127.0.0.1, or a range like 10.0.0.0/8", text)
+		}
+		ranges = append(ranges, trusted)
+	}
+	return ranges, nil
+}
+
+func (c *Config) checkKeepAlive() error {
+	if c.KeepAlive > 0 && c.KeepAlive < minKeepAlive {
+		return fmt.Errorf("%v is below the least, %v", c.KeepAlive, minKeepAlive)
 	}
 	return nil
 }

@@ -16,14 +16,16 @@ type Config struct {
 	Server      string    `group:"Server" default:"auto" placeholder:"KIND" help:"auto, llamacpp, sglang, djl, vllm, tgi, ollama or generic (${default})."`
 	ServerSlots int       `group:"Server" placeholder:"N" help:"How many requests the server runs at once, where it does not say."`
 
-	Listen      string   `group:"Clients" default:"127.0.0.1:8090" placeholder:"ADDR" help:"Where clients connect (${default})."`
-	AdminListen string   `group:"Clients" default:"127.0.0.1:8091" placeholder:"ADDR" help:"Dashboard, /metrics and /api (${default}). Off loopback it needs a key."`
-	AdminHosts  []string `group:"Clients" placeholder:"NAME" help:"Host names, besides localhost, under which the admin address is opened without a key."`
-	TLSCert     string   `group:"Clients" name:"tls-cert" placeholder:"FILE" help:"PEM certificate: serve both addresses over HTTPS."`
-	TLSKey      string   `group:"Clients" name:"tls-key" placeholder:"FILE" help:"PEM private key of --tls-cert."`
-	NoAuth      bool     `group:"Clients" help:"Let requests without a key do what a client key may."`
-	CORSOrigins []string `group:"Clients" name:"cors-origins" placeholder:"ORIGIN" help:"Web origins that may call the proxy from a browser, or * for any."`
-	UserHeader  string   `group:"Clients" placeholder:"NAME" help:"Request header that names the user behind a shared key."`
+	Listen         string        `group:"Clients" default:"127.0.0.1:8090" placeholder:"ADDR" help:"Where clients connect (${default})."`
+	AdminListen    string        `group:"Clients" default:"127.0.0.1:8091" placeholder:"ADDR" help:"Dashboard, /metrics and /api (${default}). Off loopback it needs a key."`
+	AdminHosts     []string      `group:"Clients" placeholder:"NAME" help:"Host names, besides localhost, under which the admin address is opened without a key."`
+	TLSCert        string        `group:"Clients" name:"tls-cert" placeholder:"FILE" help:"PEM certificate: serve both addresses over HTTPS."`
+	TLSKey         string        `group:"Clients" name:"tls-key" placeholder:"FILE" help:"PEM private key of --tls-cert."`
+	NoAuth         bool          `group:"Clients" help:"Let requests without a key do what a client key may."`
+	CORSOrigins    []string      `group:"Clients" name:"cors-origins" placeholder:"ORIGIN" help:"Web origins that may call the proxy from a browser, or * for any."`
+	TrustedProxies []string      `group:"Clients" placeholder:"ADDR" help:"Front proxies, as addresses or ranges like 10.0.0.0/8, whose X-Forwarded-For names the client."`
+	KeepAlive      time.Duration `group:"Clients" placeholder:"D" help:"Send a stream that has been silent this long bytes that its client ignores. Off by default."`
+	UserHeader     string        `group:"Clients" placeholder:"NAME" help:"Request header that names the user behind a shared key."`
 
 	ClientTimeout   time.Duration `group:"Limits" default:"60s" placeholder:"D" help:"How long a client may stop sending or reading (${default})."`
 	ReplyTimeout    time.Duration `group:"Limits" placeholder:"D" help:"How long the server may stay silent. None by default, since a queue can last minutes."`

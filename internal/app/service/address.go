@@ -1,8 +1,6 @@
 package service
 
 import (
-	"crypto/tls"
-	"errors"
 	"fmt"
 	"log"
 	"log/slog"
@@ -15,13 +13,15 @@ import (
 	"golang.org/x/time/rate"
 
 	"waitscope/internal/app/config"
-	"waitscope/internal/forward/socket"
+	"waitscope/internal/forward/http1"
 )
 
 const (
 	maxHeaderBytes = 128 << 10
 	maxHeaderTime  = 10 * time.Second
-	idleTimeout    = 2 * time.Minute // above that of common clients, so that they are the ones to close
+	// spareConnections may be open beyond the limit of requests, since idle ones count too.
+	spareConnections = 10_000
+	idleTimeout      = 2 * time.Minute // above that of common clients, so that they are the ones to close
 )
 
 // address is one of the two listening addresses.
@@ -29,7 +29,8 @@ type address struct {
 	listener net.Listener
 	bound    *net.TCPAddr
 	secure   bool
-	server   *http.Server
+	settings *http.Server
+	server   *http1.Server
 }
 
 func listen(flag, where string, settings *config.Config, logger *slog.Logger) (*address, error) {
@@ -41,24 +42,21 @@ func listen(flag, where string, settings *config.Config, logger *slog.Logger) (*
 	if err != nil {
 		return nil, fmt.Errorf("%w; choose another address with %s", err, flag)
 	}
-	a := &address{listener: socket.Listener(listener), bound: listener.Addr().(*net.TCPAddr), secure: secure != nil}
-	if a.secure {
-		a.listener = tls.NewListener(a.listener, secure)
-	}
-	a.server = &http.Server{
+	a := &address{listener: listener, bound: listener.Addr().(*net.TCPAddr), secure: secure != nil}
+	a.settings = &http.Server{
 		ReadHeaderTimeout: min(maxHeaderTime, settings.ClientTimeout),
 		IdleTimeout:       idleTimeout,
 		MaxHeaderBytes:    maxHeaderBytes,
-		ConnContext:       socket.ConnContext,
 		ErrorLog:          log.New(&serverLog{logger, rate.Sometimes{First: 3, Interval: time.Minute}}, "", 0),
 	}
+	a.server = http1.NewServer(a.settings, secure, settings.MaxRequests+spareConnections)
 	return a, nil
 }
 
 func (a *address) serve(handler http.Handler, failed chan<- error) {
-	a.server.Handler = handler
+	a.settings.Handler = handler
 	go func() {
-		if err := a.server.Serve(a.listener); !errors.Is(err, http.ErrServerClosed) {
+		if err := a.server.Serve(a.listener); err != nil {
 			failed <- err
 		}
 	}()

@@ -13,6 +13,7 @@ func (s *Service) proxyOptions(upstreams []proxy.Upstream) proxy.Options {
 		Identify:  s.identify, NoAuth: settings.NoAuth, Origins: settings.CORSOrigins,
 		Instance: settings.Instance, UserHeader: settings.UserHeader, RequestUsage: settings.RequestUsage,
 		ClientTimeout: settings.ClientTimeout, ReplyTimeout: settings.ReplyTimeout,
+		KeepAlive:    settings.KeepAlive,
 		MaxBodyBytes: int64(settings.MaxBodyMB) << 20, MaxRequests: settings.MaxRequests,
 		OnRecord:    s.fleet.Add,
 		OnInference: func() { s.history.Wake() },
@@ -20,6 +21,7 @@ func (s *Service) proxyOptions(upstreams []proxy.Upstream) proxy.Options {
 		Status:      func() any { return s.clientSummary() },
 		Log:         s.options.Log,
 	}
+	options.TrustedProxies, _ = settings.TrustedRanges() // they have been checked
 	for _, route := range settings.Routes {
 		options.Routes = append(options.Routes, proxy.Route(route))
 	}

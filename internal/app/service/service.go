@@ -5,7 +5,6 @@ package service
 import (
 	"cmp"
 	"context"
-	"errors"
 	"io"
 	"log/slog"
 	"net"
@@ -114,7 +113,8 @@ func (s *Service) Shutdown() {
 		s.draining.Store(true)
 		ctx, cancel := context.WithTimeout(context.Background(), s.options.Config.ShutdownTimeout)
 		defer cancel()
-		if err := s.clients.server.Shutdown(ctx); errors.Is(err, context.DeadlineExceeded) {
+		s.clients.server.StopAccepting(0)
+		if s.clients.server.Wait(ctx) != nil {
 			s.options.Log.Warn("ending the requests that outlast --shutdown-timeout", "count", s.proxy.Load().InFlight.Now)
 		}
 		s.proxy.Close()

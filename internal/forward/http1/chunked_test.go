@@ -53,7 +53,10 @@ func FuzzChunksAreReadAsNetHTTPReadsThem(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string, size uint8) {
 		text = text[:min(len(text), 2000)] // net/http's own limits lie beyond
 		reader := bufio.NewReader(strings.NewReader("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n" + text))
-		reply, _ := http.ReadResponse(reader, nil)
+		reply, err := http.ReadResponse(reader, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
 		defer reply.Body.Close()
 		want, err := io.ReadAll(reply.Body)
 		data, trailer, extra, whole := dechunk(text, int(size)+1)

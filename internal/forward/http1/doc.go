@@ -1,3 +1,4 @@
-// Package http1 reads and writes the plain cases of HTTP/1.1 at less cost than net/http, which gets
-// all the others. Differential tests and fuzzing hold each part to what net/http does.
+// Package http1 serves HTTP/1 at less cost than net/http's server, and within a bound on the memory
+// of unfinished headers. Requests are still parsed by net/http. Differential tests and fuzzing hold
+// the rest to what net/http does.
 package http1

@@ -1,15 +1,11 @@
 package socket
 
 import (
-	"bufio"
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
 	"math/rand/v2"
 	"net"
-	"net/http"
-	"net/http/httptest"
 	"os"
 	"testing"
 	"time"
@@ -28,11 +24,11 @@ func pair(t *testing.T) (near, far net.Conn) {
 	defer listener.Close()
 	dialed, err := net.Dial("tcp", listener.Addr().String())
 	check(t, err)
-	far, err = Listener(listener).Accept()
+	far, err = listener.Accept()
 	check(t, err)
 	t.Cleanup(func() { dialed.Close(); far.Close() })
 	check(t, dialed.(*net.TCPConn).SetWriteBuffer(1<<16)) // so that writes wait, and are cut short
-	return Wrap(dialed.(*net.TCPConn)), far
+	return Wrap(dialed.(*net.TCPConn)), Wrap(far.(*net.TCPConn))
 }
 
 func TestBytesArriveWholeInPiecesOfAnySize(t *testing.T) {
@@ -43,7 +39,7 @@ func TestBytesArriveWholeInPiecesOfAnySize(t *testing.T) {
 		defer near.Close()
 		sizes := rand.New(rand.NewPCG(1, 2))
 		for rest := sent; len(rest) > 0; {
-			size := min(len(rest), sizes.IntN(2*maxSmall))
+			size := min(len(rest), sizes.IntN(8<<10))
 			if n, err := near.Write(rest[:size]); n != size || err != nil {
 				t.Errorf("wrote %d of %d: %v", n, size, err)
 				return
@@ -79,51 +75,4 @@ func TestErrorsAreThoseOfPackageNet(t *testing.T) {
 	time.AfterFunc(10*time.Millisecond, func() { near.Close() })
 	_, err = near.Read(make([]byte, 1))
 	expect("read", net.ErrClosed, err)
-}
-
-func TestChunksMixWithThoseOfNetHTTP(t *testing.T) {
-	pieces := [][]byte{[]byte("a"), nil, bytes.Repeat([]byte("b"), maxSmall-7), bytes.Repeat([]byte("c"), maxSmall), []byte("d")}
-	whole := bytes.Join(pieces, nil)
-	direct := make(chan int, 1)
-	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path == "/sized" {
-			w.Header().Set("Content-Length", fmt.Sprint(len(whole)))
-		}
-		w.(http.Flusher).Flush()
-		chunks, count := ChunksOf(r, http.StatusOK, w.Header()), 0
-		for _, piece := range pieces {
-			if chunks.Takes(piece) && chunks.Write(piece) == nil {
-				count++
-				continue
-			}
-			w.Write(piece)
-			w.(http.Flusher).Flush()
-		}
-		direct <- count
-	}))
-	server.Config.ConnContext = ConnContext
-	server.Start()
-	defer server.Close()
-	conn, err := net.Dial("tcp", server.Listener.Addr().String())
-	check(t, err)
-	defer conn.Close()
-	replies := bufio.NewReader(conn)
-
-	// On one connection, so that a stray byte would spoil the next reply.
-	for _, c := range []struct {
-		method, rest string
-		body         []byte
-		direct       int
-	}{
-		{"GET", "/ HTTP/1.1", whole, 3}, {"HEAD", "/ HTTP/1.1", nil, 0}, {"GET", "/sized HTTP/1.1", whole, 0}, {"GET", "/ HTTP/1.0", whole, 0},
-	} {
-		fmt.Fprintf(conn, "%s %s\r\nHost: a\r\n\r\n", c.method, c.rest)
-		reply, err := http.ReadResponse(replies, &http.Request{Method: c.method})
-		check(t, err)
-		body, err := io.ReadAll(reply.Body)
-		reply.Body.Close()
-		if count := <-direct; err != nil || !bytes.Equal(body, c.body) || count != c.direct {
-			t.Errorf("%s %s: %d bytes, %d direct chunks, %v", c.method, c.rest, len(body), count, err)
-		}
-	}
 }

@@ -8,6 +8,9 @@ import (
 	"syscall"
 )
 
+// maxSmall leaves bulk copies to Go's own calls, which let the scheduler preempt a busy copier.
+const maxSmall = 4 << 10
+
 // Wrap returns a connection that behaves as tcp does, deadlines included.
 //
 // Go announces each system call to its scheduler in case it blocks, and between tokens that wakes

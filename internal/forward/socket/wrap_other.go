@@ -6,3 +6,9 @@ import "net"
 
 // Wrap returns the connection itself, since only Linux has raw system calls that are stable.
 func Wrap(tcp *net.TCPConn) net.Conn { return tcp }
+
+// Unsent cannot be told here.
+func Unsent(net.Conn) int { return 0 }
+
+// Unread cannot be told here.
+func Unread(net.Conn) int { return 0 }

@@ -1,0 +1,40 @@
+package apierror
+
+import (
+	"encoding/json"
+	"net/http"
+	"strings"
+
+	"github.com/tidwall/gjson"
+)
+
+// Event returns the error as a stream's last event, in the shape that makes every official client raise it.
+func (e *Error) Event(asLine bool) []byte {
+	if asLine {
+		line, _ := json.Marshal(map[string]string{"error": e.Message}) // strings always marshal
+		return append(line, '\n')
+	}
+	data, _ := json.Marshal(map[string]any{
+		"type": "error", "error": map[string]any{"type": e.kind(), "message": e.Message, "code": e.Code, "status": e.Status},
+	})
+	return []byte("event: error\ndata: " + string(data) + "\n\n")
+}
+
+// FromReply returns the error that a server has stated in any of the usual shapes, or as plain text.
+func FromReply(status int, body []byte) *Error {
+	e := &Error{Status: status, Code: "upstream_error", Message: strings.ToValidUTF8(string(body), "?")}
+	first := func(to *string, paths ...string) {
+		for _, found := range gjson.GetManyBytes(body, paths...) {
+			if found.Type == gjson.String && found.Str != "" {
+				*to = found.Str
+				return
+			}
+		}
+	}
+	first(&e.Message, "error.message", "error", "message", "detail")
+	first(&e.Code, "error.code", "error.type", "type")
+	if e.Message == "" {
+		e.Message = "The model server answered: " + http.StatusText(status)
+	}
+	return e
+}

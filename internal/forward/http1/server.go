@@ -1,0 +1,146 @@
+package http1
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"waitscope/internal/forward/socket"
+)
+
+const acceptPause = 50 * time.Millisecond
+
+// Server serves one listener.
+type Server struct {
+	settings *http.Server
+	secure   *tls.Config
+
+	maxConns   atomic.Int64
+	longHeads  atomic.Int64 // bytes
+	draining   atomic.Bool
+	unfinished sync.WaitGroup // Serve, and each connection
+
+	mu        sync.Mutex
+	listener  net.Listener
+	conns     map[*conn]struct{}
+	idleGrace time.Duration
+}
+
+// NewServer uses Handler, ReadHeaderTimeout, IdleTimeout, MaxHeaderBytes and ErrorLog of settings,
+// which must have them all. Without TLS, secure is nil.
+func NewServer(settings *http.Server, secure *tls.Config, maxConns int) *Server {
+	s := &Server{settings: settings, secure: secure, conns: map[*conn]struct{}{}}
+	s.SetMaxConns(maxConns)
+	return s
+}
+
+// SetMaxConns sets the number of connections past which new ones are refused.
+func (s *Server) SetMaxConns(count int) { s.maxConns.Store(int64(count)) }
+
+// Serve returns nil once the Server is shut down or closed.
+func (s *Server) Serve(listener net.Listener) error {
+	s.mu.Lock()
+	if s.draining.Load() {
+		s.mu.Unlock()
+		return listener.Close()
+	}
+	s.listener = listener
+	s.unfinished.Add(1)
+	s.mu.Unlock()
+	defer s.unfinished.Done()
+	for {
+		accepted, err := listener.Accept()
+		switch {
+		case err == nil:
+			s.start(accepted)
+		case s.draining.Load():
+			return nil
+		case errors.Is(err, net.ErrClosed):
+			return err
+		default: // such as too many open files
+			s.settings.ErrorLog.Printf("cannot accept a connection: %v", err)
+			time.Sleep(acceptPause)
+		}
+	}
+}
+
+func (s *Server) start(accepted net.Conn) {
+	c := newConn(s, accepted)
+	s.mu.Lock()
+	full := int64(len(s.conns)) >= s.maxConns.Load()
+	if !full {
+		s.conns[c] = struct{}{}
+	}
+	s.mu.Unlock()
+	if full {
+		if s.secure == nil {
+			c.refuse(http.StatusServiceUnavailable)
+		}
+		accepted.Close()
+		return
+	}
+	s.unfinished.Go(func() {
+		c.serve()
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.conns, c)
+	})
+}
+
+// StopAccepting closes the listener. Each connection then ends with its next reply, which says so, or
+// once it has been idle for idleGrace: a client in steady use is never cut off in the act of sending.
+func (s *Server) StopAccepting(idleGrace time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.idleGrace = idleGrace
+	s.draining.Store(true)
+	if s.listener != nil {
+		s.listener.Close()
+	}
+	for c := range s.conns {
+		c.hurry(idleGrace)
+	}
+}
+
+// Wait follows StopAccepting, and returns once every connection has ended, or with the context's error.
+func (s *Server) Wait(ctx context.Context) error {
+	ended := make(chan struct{})
+	go func() {
+		s.unfinished.Wait()
+		close(ended)
+	}()
+	select {
+	case <-ended:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Close breaks every connection.
+func (s *Server) Close() {
+	s.StopAccepting(0)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for c := range s.conns {
+		c.socket.Close()
+	}
+}
+
+func (s *Server) grace() time.Duration {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.idleGrace
+}
+
+func wrap(accepted net.Conn) net.Conn {
+	if tcp, ok := accepted.(*net.TCPConn); ok {
+		return socket.Wrap(tcp)
+	}
+	return accepted
+}
