@@ -65,15 +65,16 @@ func (x *exchange) forward(conn *upstream.Conn, outgoing *http.Request, body *he
 // that it can be sent in one write, with no goroutine.
 func (x *exchange) attachBody(outgoing *http.Request, body *heldBody) (small bool) {
 	if body.whole {
-		outgoing.ContentLength, outgoing.TransferEncoding = int64(len(body.bytes)), nil
+		outgoing.ContentLength, outgoing.TransferEncoding = body.size, nil
 	}
-	if !body.whole || len(body.bytes) > smallBody {
+	if !body.whole || body.size > smallBody {
 		outgoing.Body = &outgoingBody{exchange: x, source: body.reader(), left: outgoing.ContentLength}
 		return false
 	}
-	if len(body.bytes) > 0 {
-		outgoing.Body = io.NopCloser(bytes.NewReader(body.bytes))
+	if body.size > 0 {
+		outgoing.Body = io.NopCloser(bytes.NewReader(body.joined()))
 	}
+	body.blocks = nil
 	body.release()
 	return true
 }

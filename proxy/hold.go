@@ -2,6 +2,8 @@ package proxy
 
 import (
 	"io"
+	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 )
@@ -35,11 +37,13 @@ func (h *heldBytes) add(key string, bytes, perKey int64) bool {
 	return true
 }
 
-// heldBody is a request's body, as much of it in memory as fill has read.
+// heldBody is a request's body, as much of it in memory as has been read. It grows by blocks, since
+// growing one slice would leave as much again to the garbage collector.
 type heldBody struct {
 	source  *clientBody
 	key     string
-	bytes   []byte
+	blocks  [][]byte
+	size    int64
 	whole   bool
 	claimed atomic.Int64
 }
@@ -53,22 +57,27 @@ func (x *exchange) newHeldBody() *heldBody {
 }
 
 const (
-	firstHold = 64 << 10
-	smallBody = 4 << 10
+	firstBlock   = 1 << 10 // of a body of unknown length
+	largestBlock = 1 << 20
+	// smallBody fits in a socket's buffer, so sending it never waits for the server to read.
+	smallBody = 64 << 10
 )
 
 // peek reads what has come of a small body, which is mostly all of it.
 func (b *heldBody) peek() *failure {
-	length := b.source.exchange.request.ContentLength
+	x := b.source.exchange
+	length := x.request.ContentLength
 	if length < 0 || length > smallBody {
 		return nil
 	}
-	b.bytes = make([]byte, length)
-	n, err := b.source.Read(b.bytes)
-	if err != nil && err != io.EOF {
-		return clientLeft
+	b.whole = length == 0
+	b.blocks = append(b.blocks, make([]byte, 0, length))
+	for first := true; first || !b.whole && x.client.hasArrived(); first = false {
+		if fault := b.readMore(); fault != nil {
+			return fault
+		}
+		b.whole = b.size == length
 	}
-	b.bytes, b.whole = b.bytes[:n], n == len(b.bytes)
 	return nil
 }
 
@@ -77,30 +86,46 @@ func (b *heldBody) peek() *failure {
 func (b *heldBody) fill() *failure {
 	x := b.source.exchange
 	b.source.limited = true
-	limit := x.request.ContentLength
+	limit, first := x.request.ContentLength, int64(smallBody)
 	if limit < 0 || limit > x.policy.MaxBodyBytes {
-		limit = x.policy.MaxBodyBytes
+		limit, first = x.policy.MaxBodyBytes, firstBlock
 	}
-	for {
-		if claimed := b.claimed.Load(); int64(len(b.bytes)) >= claimed {
-			size := min(max(2*claimed, firstHold), limit)
-			if !x.proxy.held.add(b.key, size-claimed, x.policy.MaxBodyBytes) {
+	for !b.whole {
+		if b.size == b.claimed.Load() {
+			more := min(max(b.size/2, first), largestBlock, limit-b.size)
+			if !x.proxy.held.add(b.key, more, x.policy.MaxBodyBytes) {
 				return noRoomToHold
 			}
-			b.claimed.Store(size)
-			// One byte more, so that there is room for the read that finds the end.
-			b.bytes = append(make([]byte, 0, size+1), b.bytes...)
+			b.claimed.Add(more)
+			b.blocks = append(b.blocks, make([]byte, 0, max(more, 1))) // at the limit, for the read that finds the end
 		}
-		n, err := b.source.Read(b.bytes[len(b.bytes):cap(b.bytes)])
-		b.bytes = b.bytes[:len(b.bytes)+n]
-		if err == io.EOF {
-			b.whole = true
-			return nil
-		} else if err != nil {
-			return clientLeft // or whatever the body has cancelled the exchange with
+		if fault := b.readMore(); fault != nil {
+			return fault
 		}
 	}
+	return nil
 }
+
+func (b *heldBody) readMore() *failure {
+	last := &b.blocks[len(b.blocks)-1]
+	n, err := b.source.Read((*last)[len(*last):cap(*last)])
+	*last, b.size = (*last)[:len(*last)+n], b.size+int64(n)
+	b.whole = err == io.EOF
+	if err != nil && !b.whole {
+		return clientLeft // or whatever the body has cancelled the exchange with
+	}
+	return nil
+}
+
+// joined returns what is held as one slice, which may take a copy.
+func (b *heldBody) joined() []byte {
+	if len(b.blocks) != 1 {
+		b.replace(slices.Concat(b.blocks...))
+	}
+	return b.blocks[0]
+}
+
+func (b *heldBody) replace(body []byte) { b.blocks, b.size = [][]byte{body}, int64(len(body)) }
 
 // release gives the memory back. It may be called more than once.
 func (b *heldBody) release() {
@@ -109,30 +134,25 @@ func (b *heldBody) release() {
 	}
 }
 
-// reader starts at the body's beginning, until one reader has read all that is held.
+// reader gives the body from its beginning, once.
 func (b *heldBody) reader() io.Reader {
 	switch {
 	case b.whole:
 		return &heldReader{body: b}
-	case len(b.bytes) == 0:
+	case b.size == 0:
 		return b.source
 	}
 	return io.MultiReader(&heldReader{body: b}, b.source)
 }
 
-// heldReader frees the memory at its end, so that a long reply does not keep its prompt.
-type heldReader struct {
-	body   *heldBody
-	offset int
-}
+// heldReader lets go of the memory as it is read, so that a long reply does not keep its prompt.
+type heldReader struct{ body *heldBody }
 
 func (r *heldReader) Read(p []byte) (int, error) {
-	n := copy(p, r.body.bytes[r.offset:])
-	r.offset += n
-	if r.offset < len(r.body.bytes) {
+	n, _ := (*net.Buffers)(&r.body.blocks).Read(p)
+	if len(r.body.blocks) > 0 {
 		return n, nil
 	}
-	r.body.bytes, r.offset = nil, 0
 	r.body.release()
 	return n, io.EOF
 }

@@ -3,6 +3,8 @@ package proxy
 import (
 	"net/http"
 	"time"
+
+	"waitscope/internal/measure/dialect"
 )
 
 // infer takes an inference request past its key's limits, reads it, places it and forwards it.
@@ -23,7 +25,9 @@ func (x *exchange) infer(outgoing *http.Request) *failure {
 		return fault
 	}
 	if body.whole && x.asksUsage(x.backend) {
-		body.bytes, x.hidesUsage = x.meter.askForUsage(body.bytes)
+		changed, asked := x.meter.askForUsage(body.joined())
+		body.replace(changed)
+		x.hidesUsage = asked
 	}
 	return x.forward(conn, outgoing, body)
 }
@@ -39,8 +43,8 @@ func (x *exchange) readBody(body *heldBody) *failure {
 	if fault == noRoomToHold && !gated {
 		return nil // usage is not worth a refusal
 	}
-	if fault == nil {
-		x.meter.readForm(body.bytes)
+	if fault == nil && body.size <= dialect.MaxFormBytes {
+		x.meter.readForm(body.joined())
 	}
 	return fault
 }

@@ -76,7 +76,9 @@ func (x *exchange) readModel(body *heldBody) (requestFacts, *failure) {
 		return asked, fault
 	}
 	request := dialect.NotInference.NewRequest(x.request.Header)
-	request.Feed(body.bytes)
+	for _, block := range body.blocks {
+		request.Feed(block)
+	}
 	request.Close()
 	asked.model, asked.previousResponse = cmp.Or(request.Model, asked.model), request.PreviousResponse
 	return asked, nil

@@ -9,8 +9,9 @@ import (
 )
 
 // A client that writes all of its request before it reads would see a reset instead of an early reply.
-// So what is left of the body is read and dropped, for as long as it keeps coming.
+// So what is left of the body is read and dropped, for as long as it comes at a fair pace.
 const (
+	drainBytes = 16 << 10 // in each drainPause
 	drainPause = 2 * time.Second
 	drainTime  = 30 * time.Second
 )
@@ -66,10 +67,9 @@ func (c *clientConn) endAndDrain() {
 
 // drain reports whether it read to the end.
 func drain(from io.Reader, setDeadline func(time.Time) error) bool {
-	buffer := make([]byte, 4<<10)
 	for end := time.Now().Add(drainTime); time.Now().Before(end); {
 		_ = setDeadline(time.Now().Add(drainPause))
-		if _, err := from.Read(buffer); err != nil {
+		if _, err := io.CopyN(io.Discard, from, drainBytes); err != nil {
 			return errors.Is(err, io.EOF)
 		}
 	}

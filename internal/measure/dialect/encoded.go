@@ -21,7 +21,7 @@ const (
 	maxDecodedBytes = 512 << 20
 	maxZstdWindow   = 8 << 20 // what HTTP allows
 	maxFieldBytes   = 256
-	maxFormBytes    = 1 << 20 // of a URL-encoded form, which is read whole
+	MaxFormBytes    = 1 << 20 // of a URL-encoded form, which is read whole
 )
 
 // encodedBody reads a body that is compressed or is a form. The libraries for those pull their
@@ -134,7 +134,7 @@ func (r *Request) setField(name, text string) {
 // ReadForm takes the whole body again, if it may be a URL-encoded form. curl gives JSON that type
 // too, so only a body that is no JSON is one.
 func (r *Request) ReadForm(body []byte) {
-	if r.encoded != nil || !r.scanner.Unfinished() || len(body) > maxFormBytes {
+	if r.encoded != nil || !r.scanner.Unfinished() || len(body) > MaxFormBytes {
 		return
 	}
 	fields, _ := url.ParseQuery(string(body))
