@@ -7,7 +7,7 @@ import (
 )
 
 var keyMissing = fail(OutcomeRejected, http.StatusUnauthorized, "missing_api_key",
-	"No key was given. Send it as Authorization: Bearer KEY, as x-api-key, or as a Basic password.")
+	"No key was given. Send it as Authorization: Bearer KEY, as x-api-key or api-key, or as a Basic password.")
 
 // authorize finds the request's key, and returns its role if that reaches the route.
 func (x *exchange) authorize() (access.Role, *failure) {
@@ -45,9 +45,10 @@ func (x *exchange) authorize() (access.Role, *failure) {
 		return role, fail(OutcomeRejected, http.StatusForbidden, "route_not_allowed",
 			"A monitor key reads only the admin address. Use a client key here.")
 	}
-	return role, fail(OutcomeRejected, http.StatusForbidden, "route_not_allowed",
-		"%s %s needs an admin key. To open it to clients, add its method and path with role: client under routes: in the proxy's config file.",
-		clip(x.request.Method), clip(x.path))
+	if x.row.Pattern == "" && x.probesForWebSocket() {
+		return role, noWebSocket
+	}
+	return role, x.routeRefused()
 }
 
 // identify sets x.key, or returns why there is none.

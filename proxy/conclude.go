@@ -62,7 +62,11 @@ func (m *meter) facts() dialect.Facts {
 	if m.watch == nil {
 		return dialect.Facts{}
 	}
-	return m.watch.Facts()
+	facts := m.watch.Facts()
+	if facts.InputOfOne && m.request.SeveralPrompts() {
+		facts.Input, facts.Cached = known.Value[int64]{}, known.Value[int64]{}
+	}
+	return facts
 }
 
 func (m *meter) record(facts dialect.Facts, side serverSide, end time.Duration) (*Record, Phase) {
@@ -133,6 +137,9 @@ func (m *meter) addTokens(record *Record, facts dialect.Facts) {
 	record.FinishReason, record.Retractions = facts.FinishReason, facts.Retractions.Pointer()
 	record.InputTokens, record.CachedTokens, record.OutputTokens = facts.Input.Pointer(), facts.Cached.Pointer(), facts.Output.Pointer()
 	switch {
+	case !facts.Output.OK && facts.TokenEvents > 0 && facts.EstimatedOutput > 2*facts.TokenEvents,
+		!facts.Output.OK && facts.TokenEvents == 0 && facts.InputOfOne:
+		record.OutputTokens, record.TokensSource = new(facts.EstimatedOutput), SourceEstimated
 	case !facts.Output.OK && facts.TokenEvents > 0:
 		record.OutputTokens, record.TokensSource = new(facts.TokenEvents), SourceCounted
 	case facts.Output.OK || facts.Input.OK:
@@ -141,7 +148,7 @@ func (m *meter) addTokens(record *Record, facts dialect.Facts) {
 	record.FirstByteMs, record.TTFTMs = optionalMs(m.seen.Headers), optionalMs(m.seen.FirstToken)
 	record.FirstEventMs, record.SentMs, record.EstimatedInput = optionalMs(m.firstEvent), optionalMs(m.seen.Sent), m.request.EstimatedTokens()
 	record.FirstAnswerMs, record.MaxGapMs, record.Gaps = optionalMs(m.firstAnswer), optionalMs(m.maxGap), m.gaps
-	if record.TTFTMs != nil && record.OutputTokens != nil && *record.OutputTokens > 1 {
+	if record.TTFTMs != nil && record.OutputTokens != nil && *record.OutputTokens > 1 && record.TokensSource != SourceEstimated {
 		pace := (record.E2EMs - *record.TTFTMs) / float64(*record.OutputTokens-1)
 		record.TPOTMs = new(math.Round(pace*1e6) / 1e6)
 	}
@@ -185,10 +192,7 @@ func (m *meter) addCharge(record *Record, facts dialect.Facts) {
 		input.V, record.ChargeSource = m.request.EstimatedTokens(), SourceEstimated
 	}
 	if !output.OK && m.endpoint.Generates {
-		output.V, record.ChargeSource = facts.TokenEvents, SourceEstimated
-		if m.watch != nil && !m.watch.Streamed() {
-			output.V = dialect.EstimateOutput(m.replyBytes)
-		}
+		output.V, record.ChargeSource = facts.EstimatedOutput, SourceEstimated
 	}
 	record.ChargedTokens = new(input.V + output.V)
 }

@@ -6,6 +6,12 @@ import (
 	"waitscope/internal/admit/access"
 )
 
+// Browsers take the * only for requests without credentials.
+const exposedHeaders = "X-Request-Id, Retry-After, Server-Timing, X-Should-Retry, " +
+	"X-Ratelimit-Limit-Requests, X-Ratelimit-Remaining-Requests, X-Ratelimit-Reset-Requests, " +
+	"X-Ratelimit-Limit-Tokens, X-Ratelimit-Remaining-Tokens, X-Ratelimit-Reset-Tokens, " +
+	"X-Ratelimit-Limit-Concurrent, X-Ratelimit-Remaining-Concurrent, *"
+
 func isPreflight(r *http.Request) bool {
 	return r.Method == http.MethodOptions && r.Header.Get("Origin") != "" && r.Header.Get("Access-Control-Request-Method") != ""
 }
@@ -21,7 +27,7 @@ func (p *policy) allowOrigin(header http.Header, r *http.Request) {
 		return
 	}
 	header.Set("Access-Control-Allow-Origin", origin)
-	header.Set("Access-Control-Expose-Headers", "X-Request-Id, Retry-After, Server-Timing, X-Should-Retry, *")
+	header.Set("Access-Control-Expose-Headers", exposedHeaders)
 	header.Set("Timing-Allow-Origin", origin)
 	if p.origins.Names(origin) {
 		header.Set("Access-Control-Allow-Credentials", "true")

@@ -124,10 +124,10 @@ func (x *exchange) finish(fault *failure) {
 	}
 	broken := fault != nil && (x.client.committed || fault.reply.Status == 0)
 	if fault != nil && !broken {
-		x.client.refuse(&fault.reply)
+		x.client.refuse(x.told(fault))
 	}
 	if broken && fault.reply.Status != 0 {
-		broken = !x.keepAlive.tell(&fault.reply)
+		broken = !x.keepAlive.tell(x.told(fault))
 	}
 	x.cancel(nil)
 	x.emit(fault)

@@ -150,7 +150,7 @@ func TestALargePromptAndAHugeEventPassInBoundedMemory(t *testing.T) {
 	if allocated := after.TotalAlloc - before.TotalAlloc; allocated > size/3 {
 		t.Errorf("%d bytes were allocated to pass %d each way", allocated, size)
 	}
-	if record := r.record(proxy.OutcomeOK, "", ""); record.Model != "late" || record.TTFTMs == nil || !is(record.OutputTokens, 1) {
+	if record := r.record(proxy.OutcomeOK, "", ""); record.Model != "late" || record.TTFTMs == nil || *record.OutputTokens < size/8 {
 		t.Errorf("got %+v", record)
 	}
 }

@@ -76,7 +76,11 @@ func (x *exchange) outgoing() *http.Request {
 	if address, _, err := net.SplitHostPort(in.RemoteAddr); err == nil {
 		header["X-Forwarded-For"] = []string{strings.Join(append(slices.Clip(header["X-Forwarded-For"]), address), ", ")}
 	}
-	out := newRequest(in.Method, x.path, in.URL.RawQuery, header)
+	query := in.URL.RawQuery
+	if query != "" && !x.isAdmin() {
+		query = clientQuery(query)
+	}
+	out := newRequest(in.Method, x.path, query, header)
 	out.ContentLength, out.TransferEncoding = in.ContentLength, in.TransferEncoding
 	return out
 }
@@ -90,6 +94,7 @@ func (x *exchange) copyReplyHeader(from http.Header) {
 		case name == "X-Request-Id", name == "Timing-Allow-Origin", strings.HasPrefix(name, "Access-Control-"):
 		case to[name] == nil:
 			to[name] = values
+		case strings.HasPrefix(name, "X-Ratelimit-"): // the key's limit stands
 		default:
 			to[name] = slices.Concat(values, to[name])
 		}

@@ -2,13 +2,18 @@ package proxy
 
 import (
 	"net/http"
-	"time"
 
 	"waitscope/internal/measure/dialect"
 )
 
 // infer takes an inference request past its key's limits, reads it, places it and forwards it.
 func (x *exchange) infer(outgoing *http.Request) *failure {
+	if x.request.ContentLength > x.policy.MaxBodyBytes {
+		return x.bodyTooLarge()
+	}
+	if refusal := x.checkHeaderDemands(); refusal != nil {
+		return refusal
+	}
 	if refusal := x.admit(); refusal != nil {
 		return refusal
 	}
@@ -34,43 +39,29 @@ func (x *exchange) infer(outgoing *http.Request) *failure {
 
 // readBody holds the body in memory where that is needed, and otherwise leaves it to pass as it comes.
 func (x *exchange) readBody(body *heldBody) *failure {
-	gated := x.policy.Gate != nil
-	if !gated && !x.asksUsage(x.proxy.backends()[0]) {
+	gated, judged := x.policy.Gate != nil, x.judgesBody()
+	if !gated && !judged && !x.asksUsage(x.proxy.backends()[0]) {
 		return body.peek()
 	}
 	// Go notices that a client has left only once its body is read, so that comes before the gate.
 	fault := body.fill()
-	if fault == noRoomToHold && !gated {
+	if fault == noRoomToHold && !gated && !judged {
 		return nil // usage is not worth a refusal
 	}
-	if fault == nil && body.size <= dialect.MaxFormBytes {
+	if fault != nil {
+		return fault
+	}
+	if body.size <= dialect.MaxFormBytes {
 		x.meter.readForm(body.joined())
 	}
-	return fault
+	if judged {
+		return x.checkBodyDemands(body)
+	}
+	return nil
 }
 
 func (x *exchange) asksUsage(server *backend) bool {
 	return x.policy.RequestUsage && x.row.Endpoint.TakesUsageOption() && !server.view.Load().StatesUsage
-}
-
-func (x *exchange) admit() *failure {
-	if x.request.ContentLength > x.policy.MaxBodyBytes {
-		return x.bodyTooLarge()
-	}
-	if x.key == nil {
-		return nil
-	}
-	charge, err := x.key.Admit()
-	if err == nil {
-		x.charge = charge
-		return nil
-	}
-	refusal := refusedBy(err, http.StatusTooManyRequests, "rate_limit_exceeded")
-	// The official clients ignore a longer Retry-After, and would try again at once.
-	if refusal.reply.RetryAfter > time.Minute {
-		x.client.w.Header().Set("X-Should-Retry", "false")
-	}
-	return refusal
 }
 
 func (x *exchange) bodyTooLarge() *failure {

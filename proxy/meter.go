@@ -57,7 +57,6 @@ type meter struct {
 	lastRead, lastWritten           time.Duration
 	parsing                         time.Duration // when the piece being parsed was read
 	lastToken, stall, stallBefore   time.Duration // stallBefore leaves out the last write
-	replyBytes                      int64
 	hasOutput                       bool
 	gaps                            TokenGaps
 }
@@ -150,7 +149,6 @@ func (m *meter) readBody(p []byte, read, written time.Time) (succeeding, firstOu
 		m.stall += blocked
 	}
 	m.lastRead, m.lastWritten = read.Sub(m.arrived), written.Sub(m.arrived)
-	m.replyBytes += int64(len(p))
 	if m.unparsed != nil && m.unparsed.add(p, m.lastRead) {
 		return true, false
 	}

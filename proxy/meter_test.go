@@ -31,8 +31,8 @@ func TestTokensParsedLaterKeepTheirOwnTimes(t *testing.T) {
 		}
 		m.catchUp()
 		got := m.progress(serverSide{setUp: setUp{server: new(serverView)}})
-		if *got.OutputTokens != 100 || *got.TTFTMs != 0 || *got.MaxGapMs != 99 || got.Gaps.Sum() != 4950*time.Millisecond {
-			t.Errorf("%d bytes: %d tokens, TTFT %v, gaps of %v and at most %v", size, *got.OutputTokens, *got.TTFTMs, got.Gaps.Sum(), *got.MaxGapMs)
+		if m.facts().TokenEvents != 100 || *got.TTFTMs != 0 || *got.MaxGapMs != 99 || got.Gaps.Sum() != 4950*time.Millisecond {
+			t.Errorf("%d bytes: %d tokens, TTFT %v, gaps of %v and at most %v", size, m.facts().TokenEvents, *got.TTFTMs, got.Gaps.Sum(), *got.MaxGapMs)
 		}
 	}
 }

@@ -24,6 +24,8 @@ type Options struct {
 	NoAuth   bool     // a request with no valid key may do what a client key may
 	Routes   []Route  // rows that decide before the built-in access table
 	Origins  []string // web origins that may call from a browser; "*" is any
+	// ForbidModelControl refuses Ollama's keep_alive, and its options that reload a model, to all but admins.
+	ForbidModelControl bool
 
 	// TrustedProxies are the peers whose X-Forwarded-For names Record.ClientAddress.
 	TrustedProxies []netip.Prefix
@@ -89,6 +91,7 @@ type Route struct {
 	Method string // "*" is any
 	Path   string // {name} stands for one segment, and a final * for one or more
 	Role   string // public, client or admin
+	Like   string // a built-in inference path whose format it has; then it is measured, gated and charged
 }
 
 // Key is a valid key.

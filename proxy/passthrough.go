@@ -12,6 +12,14 @@ import (
 // passThrough forwards a request that runs no model. Of several servers, it goes to the first that
 // has its model or its state, and is up.
 func (x *exchange) passThrough(outgoing *http.Request) *failure {
+	if refusal := x.checkOwner(responseIn(x.path)); refusal != nil {
+		return refusal
+	}
+	if outgoing.Header["Upgrade"] != nil { // a model runs behind it
+		if refusal := x.admit(); refusal != nil {
+			return refusal
+		}
+	}
 	body := x.newHeldBody()
 	defer body.release()
 	servers, fault := x.serversFor(body)
@@ -21,6 +29,7 @@ func (x *exchange) passThrough(outgoing *http.Request) *failure {
 	for _, x.backend = range servers {
 		conn, unreachable := x.connect()
 		if unreachable == nil {
+			x.forbidAutoload(outgoing)
 			return x.forward(conn, outgoing, body)
 		}
 		fault = unreachable

@@ -21,21 +21,16 @@ var (
 	stateAsked = []string{"X-Starting-Token", "X-Amzn-Sagemaker-Session-Id"}
 )
 
-// pins remembers which server holds a stored response, a session or an unfinished result.
+// pins remembers which server holds a stored response, a session or an unfinished result, and whose it is.
 type pins struct {
 	servers *lru.Cache[string, string] // their names, by the state's id
+	owners  *lru.Cache[string, string] // the names of the keys that made it
 }
 
 func newPins() *pins {
 	servers, _ := lru.New[string, string](maxPins) // fails only for a size below 1
-	return &pins{servers}
-}
-
-func (p *pins) noteHeaders(header http.Header, server string) {
-	for _, name := range stateGiven {
-		id, _, _ := strings.Cut(header.Get(name), ";") // its expiry follows
-		p.note(id, server)
-	}
+	owners, _ := lru.New[string, string](maxPins)
+	return &pins{servers, owners}
 }
 
 func (p *pins) note(id, server string) {
@@ -44,15 +39,35 @@ func (p *pins) note(id, server string) {
 	}
 }
 
+// pinHeaders notes the state that a reply's headers name, and whether its body will name more.
+func (x *exchange) pinHeaders(header http.Header) {
+	for _, name := range stateGiven {
+		if values := header[name]; values != nil {
+			id, _, _ := strings.Cut(values[0], ";") // its expiry follows
+			x.pin(id)
+		}
+	}
+	x.pinned = !x.row.Endpoint.Stores
+}
+
 func (x *exchange) pinResponse() {
 	id := x.meter.responseID()
-	x.proxy.pins.note(id, x.backend.name)
+	x.pin(id)
 	x.pinned = id != ""
+}
+
+func (x *exchange) pin(id string) {
+	if x.routed != nil {
+		x.proxy.pins.note(id, x.backend.name)
+	}
+	if x.backend.view.Load().storesResponses() {
+		x.noteOwned(id)
+	}
 }
 
 // responseIn returns the id in a path such as /v1/responses/{id}/cancel.
 func responseIn(path string) string {
-	rest, ok := strings.CutPrefix(path, "/v1/responses/")
+	rest, ok := strings.CutPrefix(strings.TrimPrefix(path, "/v1"), "/responses/")
 	id, _, _ := strings.Cut(rest, "/")
 	if !ok || id == "input_tokens" || id == "compact" {
 		return ""

@@ -93,7 +93,7 @@ func (x *exchange) awaitGate() *failure {
 		return clientLeft
 	}
 	x.meter.noteAdmitted()
-	return nil
+	return x.checkBudget()
 }
 
 // take reports whether there is a placement.

@@ -55,6 +55,9 @@ func newPolicy(options Options) (*policy, error) {
 	rows := make([]access.Row, len(options.Routes))
 	for i, route := range options.Routes {
 		rows[i], err = access.NewRow(route.Method, route.Path, route.Role)
+		if err == nil {
+			err = rows[i].MeasureLike(route.Like)
+		}
 		if err != nil {
 			return nil, fmt.Errorf("proxy: %w", err)
 		}

@@ -45,7 +45,7 @@ type Record struct {
 	InputTokens  *int64 `json:"input_tokens,omitempty"` // includes the cached ones
 	CachedTokens *int64 `json:"cached_tokens,omitempty"`
 	OutputTokens *int64 `json:"output_tokens,omitempty"`
-	TokensSource Source `json:"tokens_source,omitempty"` // SourceServer or SourceCounted
+	TokensSource Source `json:"tokens_source,omitempty"` // SourceServer, SourceCounted or SourceEstimated
 	// ChargedTokens is what counted against the key's daily limit.
 	ChargedTokens *int64 `json:"charged_tokens,omitempty"`
 	ChargeSource  Source `json:"charge_source,omitempty"` // SourceServer or SourceEstimated

@@ -4,7 +4,6 @@ import (
 	"context"
 	"io"
 	"net/http"
-	"strings"
 	"sync"
 	"time"
 
@@ -159,10 +158,7 @@ func (x *exchange) observeHeaders(reply *http.Response) {
 	if reply.StatusCode < http.StatusMultipleChoices {
 		x.placement.Load().noteHeaders()
 	}
-	if x.routed != nil {
-		x.proxy.pins.noteHeaders(reply.Header, x.backend.name)
-		x.pinned = !strings.HasSuffix(x.row.Pattern, "/responses")
-	}
+	x.pinHeaders(reply.Header)
 	if x.routed != nil && reply.StatusCode == http.StatusNotFound { // it may have lost the model
 		x.backend.catalog.lookUpIfOlder(0)
 	}
@@ -176,7 +172,7 @@ func (x *exchange) observeBody(piece []byte, read, written time.Time) {
 		placed.noteOutput(x.meter.prompt(placed.modelKey()), x.meter.arrived, read)
 		x.routeStarted(read)
 	}
-	if x.routed != nil && !x.pinned {
+	if !x.pinned {
 		x.pinResponse()
 	}
 	if notify := x.backend.settings.Load().OnOutput; succeeding && notify != nil {

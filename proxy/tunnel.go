@@ -12,6 +12,18 @@ import (
 	"waitscope/internal/forward/upstream"
 )
 
+// Clients such as Codex try a WebSocket first, and go on over HTTP only after this status.
+var noWebSocket = fail(OutcomeRejected, http.StatusUpgradeRequired, "websocket_not_supported",
+	"Responses are not served over a WebSocket here. Send the request with POST.")
+
+func (x *exchange) probesForWebSocket() bool {
+	if !strings.EqualFold(x.request.Header.Get("Upgrade"), "websocket") {
+		return false
+	}
+	endpoint := x.policy.table.Find(http.MethodPost, x.path).Endpoint
+	return endpoint != nil && endpoint.Stores
+}
+
 // tunnel joins the client to a server that has accepted its WebSocket, until either closes.
 func (x *exchange) tunnel(conn *upstream.Conn, outgoing *http.Request, reply *http.Response) *failure {
 	if outgoing.Header["Upgrade"] == nil || outgoing.ContentLength != 0 || !strings.EqualFold(reply.Header.Get("Upgrade"), "websocket") {

@@ -26,6 +26,7 @@ func Credentials(r *http.Request) []Credential {
 		add(secret, false)
 	}
 	add(r.Header.Get("X-Api-Key"), false)
+	add(r.Header.Get("Api-Key"), false) // as Azure's clients send it
 	if _, password, ok := r.BasicAuth(); ok {
 		add(password, true)
 	}

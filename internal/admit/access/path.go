@@ -30,7 +30,7 @@ func matches(pattern, parts []string) bool {
 		case want == "*":
 			return !slices.ContainsFunc(parts[i:], ambiguous)
 		case strings.HasPrefix(want, "{"):
-			if ambiguous(parts[i]) {
+			if _, ending, _ := strings.Cut(want, "}"); ambiguous(parts[i]) || !strings.HasSuffix(parts[i], ending) {
 				return false
 			}
 		case want != parts[i]:

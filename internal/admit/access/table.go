@@ -27,14 +27,19 @@ var (
 		"/v1/models", "/v1/models/*", "/models", "/props", "/metrics", "/server/metrics", "/lora-adapters",
 		"/api/tags", "/api/ps", "/api/version", "/info", "/version", "/ready",
 		"/model_info", "/get_model_info", "/v1/loads", "/get_load", "/load",
-		"/v1/responses/{id}", "/v1/realtime",
+		"/v1/responses/{id}", "/v1/responses/{id}/input_items", "/v1/realtime", "/v1/audio/voices",
 		// llama.cpp's web page.
-		"/", "/index.html", "/bundle.js", "/bundle.css", "/loading.html", "/favicon.ico", "/favicon.svg", "/_app/*",
+		"/", "/index.html", "/loading.html", "/{name}.js", "/{name}.css", "/{name}.ico", "/{name}.svg", "/{name}.png", "/_app/*",
+		"/manifest.webmanifest", "/build.json", "/models/sse", "/tools", "/v1/stream",
 	}
 
 	clientPosts = []string{
 		"/tokenize", "/detokenize", "/v1/tokenize", "/v1/detokenize", "/chat_tokenize", "/apply-template",
 		"/v1/messages/count_tokens", "/v1/responses/input_tokens", "/v1/responses/{id}/cancel", "/api/show",
+		"/v1/chat/completions/input_tokens", "/chat/completions/input_tokens", "/responses/input_tokens",
+		"/v1/chat/completions/render", "/v1/completions/render", "/open_session", "/close_session",
+		// llama.cpp's web page.
+		"/v1/chat/completions/control", "/v1/streams/lookup",
 	}
 )
 
@@ -56,6 +61,8 @@ func Builtin() []Row {
 	add(Row{Method: http.MethodGet, Role: Public, Probe: true}, probes)
 	add(Row{Method: http.MethodGet, Role: Client}, clientReads)
 	add(Row{Method: http.MethodPost, Role: Client}, clientPosts)
+	add(Row{Method: http.MethodPost, Role: Public, Probe: true}, []string{"/ping"})
+	add(Row{Method: http.MethodDelete, Role: Client}, []string{"/v1/stream"})
 	return rows
 }
 
@@ -80,6 +87,19 @@ func NewRow(method, pattern, role string) (Row, error) {
 	return row, nil
 }
 
+// MeasureLike makes the row an inference route in the format of a built-in one. The empty path changes nothing.
+func (r *Row) MeasureLike(path string) error {
+	if path = strings.TrimSpace(path); path == "" {
+		return nil
+	}
+	like := find(Builtin(), http.MethodPost, segments(CleanPath(strings.ToLower(path))))
+	if like == nil || like.Endpoint == nil {
+		return fmt.Errorf("like: %q is not a built-in inference path such as /v1/chat/completions or /invocations", path)
+	}
+	r.Endpoint = like.Endpoint
+	return nil
+}
+
 // Table is the rows in force.
 type Table struct{ added, builtin []Row }
 
@@ -93,11 +113,14 @@ func (t *Table) Find(method, path string) Row {
 	if row := find(t.builtin, method, parts); row != nil {
 		found = *row
 	}
-	// An added row changes who may use a route, not whether it is measured.
+	// An added row changes who may use a built-in route, not whether it is measured.
 	if row := find(t.added, method, parts); row != nil {
 		found.Role = row.Role
 		if found.Pattern == "" {
 			found.Pattern, found.segments = row.Pattern, row.segments
+			if method != http.MethodGet && method != http.MethodHead || row.Method != "*" {
+				found.Endpoint = row.Endpoint
+			}
 		}
 	}
 	return found

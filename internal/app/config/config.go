@@ -27,6 +27,8 @@ type Config struct {
 	KeepAlive      time.Duration `group:"Clients" placeholder:"D" help:"Send a stream that has been silent this long bytes that its client ignores. Off by default."`
 	UserHeader     string        `group:"Clients" placeholder:"NAME" help:"Request header that names the user behind a shared key."`
 
+	ForbidModelControl bool `group:"Clients" help:"Keep Ollama's keep_alive, and its options that reload a model, for admin keys."`
+
 	ClientTimeout   time.Duration `group:"Limits" default:"60s" placeholder:"D" help:"How long a client may stop sending or reading (${default})."`
 	ReplyTimeout    time.Duration `group:"Limits" placeholder:"D" help:"How long the server may stay silent. None by default, since a queue can last minutes."`
 	ShutdownTimeout time.Duration `group:"Limits" default:"30s" placeholder:"D" help:"How long streams may go on after SIGTERM (${default})."`
@@ -72,4 +74,4 @@ type Config struct {
 func (c *Config) Warnings() []string { return c.warnings }
 
 // Route is a row added to the table of who may reach what.
-type Route struct{ Method, Path, Role string }
+type Route struct{ Method, Path, Role, Like string }

@@ -184,7 +184,10 @@ func checkRow(row any) (err error) {
 	case *Route:
 		var checked access.Row
 		checked, err = access.NewRow(row.Method, row.Path, row.Role)
-		*row = Route{checked.Method, checked.Pattern, string(checked.Role)}
+		if err == nil {
+			err = checked.MeasureLike(row.Like)
+		}
+		*row = Route{checked.Method, checked.Pattern, string(checked.Role), row.Like}
 	}
 	return err
 }

@@ -22,6 +22,7 @@ func (s *Service) proxyOptions(upstreams []proxy.Upstream) proxy.Options {
 		Log:         s.options.Log,
 	}
 	options.TrustedProxies, _ = settings.TrustedRanges() // they have been checked
+	options.ForbidModelControl = settings.ForbidModelControl
 	for _, route := range settings.Routes {
 		options.Routes = append(options.Routes, proxy.Route(route))
 	}

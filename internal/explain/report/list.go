@@ -66,7 +66,7 @@ func ListTable(w io.Writer) Lister {
 			r := &records[i]
 			row(Moment(r.Time), r.ID, name(r.Key), name(r.User), name(r.Model), name(r.Upstream), name(r.Instance), outcome(r),
 				queued(r), optional(r.TTFTMs, human.Duration), human.Duration(r.E2EMs), optional(r.InputTokens, number),
-				human.About(r.TokensSource == proxy.SourceCounted, optional(r.OutputTokens, number)), Ending(r))
+				human.About(r.OutputTokens != nil && r.TokensSource != proxy.SourceServer, optional(r.OutputTokens, number)), Ending(r))
 		}
 		return p.flush()
 	}

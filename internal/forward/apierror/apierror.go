@@ -1,4 +1,4 @@
-// Package apierror writes our own errors in the shape that OpenAI clients expect.
+// Package apierror writes our own errors in the shape that a route's clients expect.
 package apierror
 
 import (
@@ -14,20 +14,46 @@ type Error struct {
 	Code       string        // names the cause, such as invalid_api_key
 	Message    string        // says what to do
 	RetryAfter time.Duration // sent as Retry-After if positive
+	Shape      Shape
 }
+
+// Shape is an API's way to write an error.
+type Shape uint8
+
+// The shapes.
+const (
+	OpenAI Shape = iota
+	Anthropic
+	Ollama
+	TGI
+	Flat // DJL's and Cohere's. It holds OpenAI's too, since vLLM and SGLang share DJL's /invocations
+)
 
 func (e *Error) Error() string { return e.Message }
 
+// Body returns the error as one line of JSON, without a line feed. Every shape has the code.
+func (e *Error) Body() []byte {
+	type object = map[string]any
+	detail := object{"message": e.Message, "type": e.kind(), "param": nil, "code": e.Code}
+	body := object{"error": detail}
+	switch e.Shape {
+	case OpenAI:
+	case Anthropic:
+		body["type"] = "error"
+	case Ollama:
+		body = object{"error": e.Message, "code": e.Code}
+	case TGI:
+		body = object{"error": e.Message, "error_type": e.Code, "code": e.Code}
+	case Flat:
+		body["code"], body["type"], body["message"] = e.Status, e.Code, e.Message
+	}
+	text, _ := json.Marshal(body) // strings and numbers always marshal
+	return text
+}
+
 // Write sends the error as the whole reply.
 func (e *Error) Write(w http.ResponseWriter) {
-	type detail struct {
-		Message string  `json:"message"`
-		Type    string  `json:"type"`
-		Param   *string `json:"param"`
-		Code    string  `json:"code"`
-	}
-	body, _ := json.Marshal(map[string]detail{"error": {Message: e.Message, Type: e.kind(), Code: e.Code}}) // strings always marshal
-	body = append(body, '\n')
+	body := append(e.Body(), '\n')
 	header := w.Header()
 	header.Set("Content-Type", "application/json")
 	header.Set("Content-Length", strconv.Itoa(len(body)))
@@ -48,6 +74,14 @@ func (e *Error) kind() string {
 		return "permission_error"
 	case e.Status == http.StatusTooManyRequests:
 		return "rate_limit_error"
+	case e.Shape == Anthropic && e.Status == http.StatusNotFound:
+		return "not_found_error"
+	case e.Shape == Anthropic && e.Status == http.StatusRequestEntityTooLarge:
+		return "request_too_large"
+	case e.Shape == Anthropic && e.Status == http.StatusServiceUnavailable:
+		return "overloaded_error"
+	case e.Shape == Anthropic && e.Status >= http.StatusInternalServerError:
+		return "api_error"
 	case e.Status >= http.StatusInternalServerError:
 		return "server_error"
 	}

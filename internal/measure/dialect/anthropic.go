@@ -3,15 +3,19 @@ package dialect
 // anthropic reads the Messages API, whose input_tokens leaves out what was read from or written to
 // the cache.
 var anthropic = dialect{fields: fields{
-	"type":               func(r *reading, v value) { r.Ended = r.Ended || v.Is("message_stop") },
-	"message.model":      (*reading).setModel,
-	"content_block.type": func(r *reading, v value) { r.event.answer = r.event.answer || v.Is("tool_use") },
-	"content_block.text": (*reading).answer,
-	"delta.text":         (*reading).answer,
-	"delta.partial_json": (*reading).answer,
-	"delta.thinking":     (*reading).reasoning,
-	"delta.stop_reason":  (*reading).setFinishReason,
-	"stop_reason":        (*reading).setFinishReason,
+	"type":                func(r *reading, v value) { r.Ended = r.Ended || v.Is("message_stop") },
+	"message.model":       (*reading).setModel,
+	"content_block.type":  func(r *reading, v value) { r.event.answer = r.event.answer || v.Is("tool_use") },
+	"content_block.text":  (*reading).answer,
+	"delta.text":          (*reading).answer,
+	"delta.partial_json":  (*reading).answer,
+	"delta.thinking":      (*reading).reasoning,
+	"content.text":        (*reading).weighWhole,
+	"content.thinking":    (*reading).weighWhole,
+	"content.input":       (*reading).noteArguments,
+	"content_block.input": (*reading).noteArguments,
+	"delta.stop_reason":   (*reading).setFinishReason,
+	"stop_reason":         (*reading).setFinishReason,
 
 	"usage.input_tokens":                        (*reading).setUncached,
 	"usage.cache_read_input_tokens":             (*reading).setCached,

@@ -38,8 +38,9 @@ func newEncodedBody(r *Request, header http.Header) *encodedBody {
 	coding := strings.ToLower(strings.TrimSpace(header.Get("Content-Encoding")))
 	var boundary string
 	if contentType := header.Get("Content-Type"); len(contentType) > len("multipart/form-data") {
-		_, parameters, _ := mime.ParseMediaType(contentType)
-		boundary = parameters["boundary"]
+		if kind, parameters, _ := mime.ParseMediaType(contentType); strings.HasPrefix(kind, "multipart/") {
+			boundary = parameters["boundary"]
+		}
 	}
 	if (coding == "" || coding == "identity") && boundary == "" {
 		return nil
@@ -104,7 +105,6 @@ func (w scanWriter) Write(p []byte) (int, error) {
 }
 
 func (r *Request) readParts(parts *multipart.Reader) {
-	r.isForm = true
 	for {
 		part, err := parts.NextPart()
 		if err != nil {
@@ -113,11 +113,13 @@ func (r *Request) readParts(parts *multipart.Reader) {
 		}
 		head, _ := io.ReadAll(io.LimitReader(part, maxFieldBytes))
 		rest, _ := io.Copy(io.Discard, part)
+		r.Demands.ModelURL = r.Demands.ModelURL || part.FormName() == "model_url"
 		if part.FileName() != "" {
-			r.attachments++
+			r.prompt.attachments++
 			continue
 		}
 		r.size += int64(len(head)) + rest
+		r.formWeight += weighFromStart(head, len(head)+int(rest))
 		r.setField(part.FormName(), string(head))
 	}
 }

@@ -21,8 +21,12 @@ type Facts struct {
 
 	Input, Cached, Output known.Value[int64] // as the server stated them
 	TokenEvents           int64
-	Retractions           known.Value[int64]
-	Work                  wait.Work
+	// EstimatedOutput comes from the size of what was generated. In a stream it is at least TokenEvents.
+	EstimatedOutput int64
+	// InputOfOne is set if Input is that of one prompt only, however many the request had.
+	InputOfOne  bool
+	Retractions known.Value[int64]
+	Work        wait.Work
 
 	longestShare float64 // of the token events, in the longest of several generations; 0 for one
 }
@@ -41,6 +45,8 @@ type reading struct {
 	several         bool  // it holds several generations, so one's timings do not describe it
 	outputAt        int64 // TokenEvents when Output was last stated
 	generations     generations
+	size            outputSize
+	batch           batch
 
 	uncached, cacheWritten known.Value[int64] // parts of the input, where a server states no total
 	total                  known.Value[int64] // all that some rerank replies state
@@ -51,14 +57,16 @@ type reading struct {
 
 // event is what is known of the event being read.
 type event struct {
-	answer, reasoning       bool // it carries generated output of that sort
-	statesOutput, predicts  bool
-	delta, special, message bool
-	deltaOf                 deltaKind
-	code, inputLength       bool
-	meta                    bool
-	index                   int64
-	errorClass              string
+	answer, reasoning                        bool // it carries generated output of that sort
+	statesInput, statesOutput, predicts      bool
+	severalTokens, beyondASCII, hasArguments bool
+	weight, bytes                            int64 // of its generated text, and of all of it
+	delta, special, message                  bool
+	deltaOf                                  deltaKind
+	code, inputLength                        bool
+	meta                                     bool
+	index                                    int64
+	errorClass                               string
 }
 
 func (r *reading) setModel(v value) {
@@ -67,13 +75,23 @@ func (r *reading) setModel(v value) {
 	}
 }
 
-func (r *reading) answer(v value) { r.event.answer = r.event.answer || v.HasText() }
+func (r *reading) answer(v value) {
+	r.event.answer = r.event.answer || v.HasText()
+	r.weigh(v)
+}
 
-func (r *reading) reasoning(v value) { r.event.reasoning = r.event.reasoning || v.HasText() }
+func (r *reading) reasoning(v value) {
+	r.event.reasoning = r.event.reasoning || v.HasText()
+	r.weigh(v)
+}
 
 func (r *reading) toolCall(v value) { r.event.answer = r.event.answer || v.IsObject() }
 
-func (r *reading) setInput(v value) { r.Input = count(v).Or(r.Input) }
+func (r *reading) setInput(v value) {
+	if input := count(v); input.OK {
+		r.Input, r.event.statesInput = input, true
+	}
+}
 
 func (r *reading) setCached(v value) { r.Cached = count(v).Or(r.Cached) }
 
@@ -88,6 +106,9 @@ func (r *reading) setFinishReason(v value) {
 		return
 	}
 	r.FinishReason, r.finished = name(v), true
+	if r.FinishReason == "length" {
+		r.size.atLimit++
+	}
 	if r.FinishReason == "error" || r.FinishReason == "abort" {
 		r.Failed = true
 	}

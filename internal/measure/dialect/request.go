@@ -2,6 +2,7 @@ package dialect
 
 import (
 	"net/http"
+	"strings"
 
 	"waitscope/internal/measure/dialect/jsonscan"
 	"waitscope/internal/measure/known"
@@ -9,9 +10,10 @@ import (
 )
 
 const (
-	bytesPerToken       = 4 // of English text, roughly
 	tokensPerAttachment = 1000
-	maxEstimatedOutput  = 16_000
+	// What a chat template adds. Some put in a system prompt of their own, and some next to nothing.
+	tokensPerTemplate = 12
+	tokensPerMessage  = 5
 )
 
 // Request reads an inference request's body as it passes.
@@ -21,23 +23,25 @@ type Request struct {
 	// PreviousResponse and InSession say that the request needs state which one server holds.
 	PreviousResponse string
 	InSession        bool
+	Demands          Demands
 
-	endpoint        *Endpoint
-	scanner         jsonscan.Scanner[Request]
-	encoded         *encodedBody // nil for plain JSON
-	isForm          bool
-	asksUsage       bool
-	size            int64
-	attachments     int64
-	attachmentBytes int64
+	endpoint      *Endpoint
+	scanner       jsonscan.Scanner[Request]
+	encoded       *encodedBody // nil for plain JSON
+	isText, isRaw bool
+	asksUsage     bool
+	size          int64
+	prompt        promptSize
+	formWeight    int64 // of a form's text fields
 
 	preamble, turns prefix.Text // a template puts the first before the second, whatever the body's order
 	inputs, choices int
+	hasTokenIDs     bool // which may be those of several prompts
 }
 
-var requestQuery = jsonscan.Compile(jsonscan.Fields[Request]{
+var requestQuery = jsonscan.Compile(demandFields(), jsonscan.Fields[Request]{
 	"model": (*Request).setModel,
-	"Model": (*Request).setModel, // Ollama takes any case
+	"raw":   func(r *Request, v value) { r.isRaw = v.Is("true") },
 	"name": func(r *Request, v value) {
 		if r.endpoint == NotInference && r.Model == "" { // older clients of Ollama's /api/show
 			r.setModel(v)
@@ -52,14 +56,6 @@ var requestQuery = jsonscan.Compile(jsonscan.Fields[Request]{
 	},
 	"stream_options.include_usage": func(r *Request, v value) { r.asksUsage = v.Is("true") },
 
-	"images":                            (*Request).attach,
-	"image_data":                        (*Request).attach,
-	"input.content.image_url":           (*Request).attach,
-	"messages.images":                   (*Request).attach,
-	"messages.content.image_url.url":    (*Request).attach,
-	"messages.content.input_audio.data": (*Request).attach,
-	"messages.content.source.data":      (*Request).attach,
-
 	"n":         (*Request).setChoices,
 	"n_cmpl":    (*Request).setChoices,
 	"prompt":    (*Request).countInput,
@@ -73,14 +69,14 @@ var requestQuery = jsonscan.Compile(jsonscan.Fields[Request]{
 	"prompt", "inputs", "text", "input", "input.content", "input.content.text", "input.output", "input.arguments",
 	"messages.content", "messages.content.text", "messages.content.content", "messages.content.content.text",
 	"messages.tool_calls.function.arguments",
-)
+).InAnyCase() // as Ollama reads them
 
 // NotInference reads the bodies of requests that run no model but may name one.
 var NotInference = new(Endpoint)
 
 // NewRequest starts on the body of a request to e that has these headers. It ends with Close.
 func (e *Endpoint) NewRequest(header http.Header) *Request {
-	r := &Request{endpoint: e}
+	r := &Request{endpoint: e, isText: strings.HasPrefix(header.Get("Content-Type"), "text/")}
 	r.scanner.Start(requestQuery, r)
 	r.encoded = newEncodedBody(r, header)
 	return r
@@ -95,13 +91,6 @@ func (r *Request) Close() {
 
 func (r *Request) setModel(v value) { r.Model = v.Text() }
 
-func (r *Request) attach(v value) {
-	if v.HasText() {
-		r.attachments++
-		r.attachmentBytes += int64(v.Size())
-	}
-}
-
 // maxTasks is above what any server takes in one request.
 const maxTasks = 1 << 16
 
@@ -110,6 +99,8 @@ func (r *Request) setChoices(v value) { r.choices = int(min(count(v).V, maxTasks
 func (r *Request) countInput(v value) {
 	if v.IsString() {
 		r.inputs++
+	} else if !v.IsObject() && !v.Is("null") {
+		r.hasTokenIDs = true
 	}
 }
 
@@ -140,26 +131,35 @@ func (r *Request) Feed(p []byte) {
 }
 
 func (r *Request) scan(p []byte) {
+	r.Demands.noteStart(p, r.size)
 	r.size += int64(len(p))
+	if !r.scanner.NotJSON() {
+		r.prompt.feed(p)
+	}
 	for len(p) > 0 {
 		var ended bool
 		p, ended = r.scanner.Scan(p)
 		if ended {
+			r.Demands.whole = true
 			r.Stream = r.Stream.Or(known.Of(r.endpoint.streamsByDefault))
 		}
 	}
 }
 
+// SeveralPrompts reports whether the request holds more than one prompt.
+func (r *Request) SeveralPrompts() bool { return r.inputs > 1 || r.hasTokenIDs }
+
 // EstimatedTokens guesses the size of the prompt, for a reply that never states it.
 func (r *Request) EstimatedTokens() int64 {
-	if !r.isForm && r.scanner.Unfinished() && r.endpoint.freeForm {
+	switch {
+	case r.scanner.NotJSON() && r.endpoint.freeForm && !r.isText:
 		return tokensPerAttachment // an uploaded file
+	case r.scanner.NotJSON():
+		return tokensOf(weighBytes(r.size))
 	}
-	return textTokens(r.size-r.attachmentBytes) + r.attachments*tokensPerAttachment
+	tokens := tokensOf(r.prompt.weight(r.inputs)+r.formWeight) + r.prompt.attachments*tokensPerAttachment
+	if r.prompt.messages > 0 || r.endpoint.templated && !r.isRaw {
+		tokens += tokensPerTemplate + tokensPerMessage*max(1, r.prompt.messages)
+	}
+	return max(1, tokens)
 }
-
-// EstimateOutput guesses the tokens in a whole reply of this size. Past the cap it is taken for
-// audio, an image or log probabilities.
-func EstimateOutput(bytes int64) int64 { return min(textTokens(bytes), maxEstimatedOutput) }
-
-func textTokens(bytes int64) int64 { return (bytes + bytesPerToken - 1) / bytesPerToken }

@@ -37,7 +37,7 @@ func TestRequest(t *testing.T) {
 func TestAnImageIsNotEstimatedAsText(t *testing.T) {
 	const frame = `{"messages":[{"content":[{"image_url":{"url":"IMAGE"}}]}]}`
 	request := requestOf(chatPath, strings.Replace(frame, "IMAGE", strings.Repeat("A", 400_000), 1))
-	if got, want := request.EstimatedTokens(), int64(14+tokensPerAttachment); got != want {
+	if got, want := request.EstimatedTokens(), int64(tokensPerAttachment); got != want {
 		t.Errorf("estimated %d tokens, want %d", got, want)
 	}
 }

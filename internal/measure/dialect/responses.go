@@ -10,8 +10,10 @@ const (
 
 // responses reads the Responses API. A stream wraps in "response" what a plain reply has at the top.
 var responses = dialect{fields: withResponseObject(fields{
-	"type":  readResponsesType,
-	"delta": func(r *reading, v value) { r.event.delta = v.HasText() },
+	"type":                readResponsesType,
+	"delta":               func(r *reading, v value) { r.event.delta = v.HasText(); r.weigh(v) },
+	"output.content.text": (*reading).weighWhole,
+	"output.arguments":    (*reading).weighWhole,
 	// A call's name is generated before any delta of its arguments.
 	"item.type": func(r *reading, v value) { r.event.answer = v.Is("function_call") && r.TokenEvents == 0 },
 }), settle: func(r *reading) {

@@ -12,7 +12,7 @@ import (
 var tgi = dialect{fields: fields{
 	"token.text":               (*reading).answer,
 	"token.special":            func(r *reading, v value) { r.event.special = v.Is("true") },
-	"generated_text":           func(r *reading, v value) { r.Ended = r.Ended || v.IsString() },
+	"generated_text":           func(r *reading, v value) { r.Ended = r.Ended || v.IsString(); r.weighWhole(v) },
 	"details.finish_reason":    (*reading).setFinishReason,
 	"details.generated_tokens": (*reading).setOutput,
 	"details.input_length":     func(r *reading, v value) { r.setInput(v); r.event.inputLength = true },

@@ -29,12 +29,13 @@ type Watch struct {
 	sse       sseLine
 	reading   reading
 	documents int
+	media     bool // the reply is audio or an image
 }
 
 // Watch starts on a reply with these headers. It calls onToken for each event of a stream that has
 // generated output; answer is false if all of that is reasoning.
 func (e *Endpoint) Watch(header http.Header, onToken func(answer bool)) *Watch {
-	w := &Watch{endpoint: e, framing: framingOf(header), onToken: onToken}
+	w := &Watch{endpoint: e, framing: framingOf(header), onToken: onToken, media: isMedia(header)}
 	w.reading.streamed, w.reading.lines = IsStream(header), w.framing == framingLines
 	if coding := header.Get("Content-Encoding"); coding != "" && !strings.EqualFold(coding, "identity") {
 		w.framing = framingOpaque
@@ -68,6 +69,7 @@ func (w *Watch) HasEvent() bool { return w.documents > 0 }
 
 // Feed reads the next piece of the body.
 func (w *Watch) Feed(p []byte) {
+	w.reading.size.bytes += int64(len(p))
 	switch w.framing {
 	case framingOpaque:
 	case framingSSE:
@@ -86,10 +88,12 @@ func (w *Watch) Feed(p []byte) {
 
 func (w *Watch) scan(p []byte) {
 	for len(p) > 0 {
-		var ended bool
-		if p, ended = w.scanner.Scan(p); ended {
+		rest, ended := w.scanner.Scan(p)
+		w.reading.event.bytes += int64(len(p) - len(rest))
+		if ended {
 			w.settle()
 		}
+		p = rest
 	}
 }
 
@@ -106,6 +110,10 @@ func (w *Watch) settle() {
 		if dialect.settle != nil {
 			dialect.settle(r)
 		}
+	}
+	r.size.addEvent(&r.event, r.streamed)
+	if !r.streamed {
+		r.batch.add(r, w.documents == 1)
 	}
 	if r.streamed && (r.event.answer || r.event.reasoning) {
 		r.TokenEvents++
@@ -127,14 +135,27 @@ func (w *Watch) settle() {
 func (w *Watch) Facts() Facts {
 	r := &w.reading
 	facts := r.Facts
+	if w.endpoint.Generates {
+		facts.EstimatedOutput = w.estimateOutput()
+	}
 	facts.Ended = r.streamed && (r.Ended || r.lines && r.finished && !r.several && r.FinishReason != "")
 	if r.outputAt != r.TokenEvents { // tokens came after the count
 		facts.Output = known.Value[int64]{}
 	}
 	switch {
 	case !r.streamed && w.documents > 1: // a batch, where each figure describes one of its members
-		return Facts{Model: r.Model, Failed: r.Failed, ErrorType: r.ErrorType}
+		facts = Facts{Model: r.Model, Failed: r.Failed, ErrorType: r.ErrorType, EstimatedOutput: facts.EstimatedOutput}
+		if r.batch.input.OK {
+			facts.Input = r.batch.input
+		}
+		if r.batch.output.OK && w.endpoint.Generates {
+			facts.Output = r.batch.output
+		}
+		return facts
 	case r.several:
+		if r.statesOneOfSeveral() {
+			facts.Output, facts.InputOfOne = known.Value[int64]{}, true
+		}
 		facts.Work, facts.longestShare = wait.Work{}, r.generations.longestShare(r.TokenEvents)
 		return facts
 	}

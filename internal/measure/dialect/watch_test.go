@@ -151,7 +151,7 @@ func TestDialects(t *testing.T) {
 		{"counts that cannot be", chatPath, plainJSON, `{"usage":{"prompt_tokens":-1,"completion_tokens":1e99},"timings":{"prompt_ms":"5","predicted_ms":1e14}}`, ""},
 		{"no DONE after a finish", chatPath, sse, events(word, stop), "A finish=stop"},
 		{"several choices", chatPath, sse, events(word, `{"choices":[{"index":1,"delta":{"content":"b"}}],"timings":{"prompt_ms":5,"predicted_n":1}}`, "[DONE]"), "AA ended"},
-		{"a batch", "/completion", plainJSON, `[{"tokens_predicted":2,"model":"m"},{"tokens_predicted":5}]`, "model=m"},
+		{"a batch", "/completion", plainJSON, `[{"tokens_predicted":2,"model":"m"},{"tokens_predicted":5}]`, "model=m out=7"},
 		{"a cut plain reply", chatPath, plainJSON, `{"choices":[`, "cut"},
 		{"rerank", "/v1/rerank", plainJSON, `{"results":[{"index":1}],"usage":{"total_tokens":31}}`, "in=31"},
 		{"an error type that is prose", chatPath, plainJSON, `{"error":{"type":"the prompt says hello"}}`, "failed="},

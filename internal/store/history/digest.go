@@ -96,7 +96,7 @@ func flagsOf(r *proxy.Record) Flags {
 		when(r.ColdStart, ColdStart) |
 		when(r.QueueSource == proxy.SourceEstimated, QueueEstimated) |
 		when(r.QueueSource == proxy.SourceServer, QueueStated) |
-		when(r.TokensSource == proxy.SourceCounted, TokensCounted) |
+		when(r.TokensSource == proxy.SourceCounted || r.TokensSource == proxy.SourceEstimated, TokensCounted) |
 		when(r.Priority != nil, HasPriority) |
 		when(r.OutsideTraffic, OutsideTraffic) |
 		when(r.Overtaken, Overtaken) |

@@ -2,7 +2,11 @@
 // allocating. It observes and does not validate: bad JSON yields fewer fields, never an error.
 package jsonscan
 
-import "strings"
+import (
+	"bytes"
+	"slices"
+	"strings"
+)
 
 // Fields maps dotted paths to what is done with the values found there. Arrays do not appear in a
 // path: "choices.text" is the text of every choice. The empty path is the top level.
@@ -14,6 +18,7 @@ type Query[T any] struct {
 	children []*Query[T]
 	handlers []func(*T, Value)
 	text     func(*T, []byte)
+	anyCase  bool
 }
 
 // Compile merges sets of fields into one Query.
@@ -34,6 +39,24 @@ func (q *Query[T]) OnText(handler func(*T, []byte), paths ...string) *Query[T] {
 		q.at(path).text = handler
 	}
 	return q
+}
+
+// InAnyCase makes names, which must be given in lower case, match as they do in encoding/json.
+func (q *Query[T]) InAnyCase() *Query[T] {
+	q.anyCase = true
+	return q
+}
+
+func (q *Query[T]) childInAnyCase(name []byte) *Query[T] {
+	if !slices.ContainsFunc(name, func(c byte) bool { return c >= 'A' && c <= 'Z' || c >= 0x80 }) {
+		return nil
+	}
+	for _, child := range q.children {
+		if bytes.EqualFold([]byte(child.name), name) {
+			return child
+		}
+	}
+	return nil
 }
 
 // at returns the node for a path, which it adds if need be.

@@ -152,7 +152,7 @@ func (s *Scanner[T]) keep(p []byte) {
 }
 
 func (s *Scanner[T]) scanString(p []byte) []byte {
-	end := s.closingQuote(p)
+	end := StringEnd(p, &s.escaped)
 	if end < 0 {
 		s.keep(p)
 		return nil
@@ -162,12 +162,21 @@ func (s *Scanner[T]) scanString(p []byte) []byte {
 	case s.skipped > 0:
 		s.state = betweenValues
 	case s.state == inKey:
-		s.state, s.wantKey, s.next = betweenValues, false, s.open[s.depth-1].query.child(s.key())
+		s.state, s.wantKey, s.next = betweenValues, false, s.member(s.key())
 	default:
 		s.found(Value{kindString, s.head, s.size})
 		s.afterValue()
 	}
 	return p[end+1:]
+}
+
+func (s *Scanner[T]) member(name []byte) *Query[T] {
+	object := s.open[s.depth-1].query
+	child := object.child(name)
+	if child == nil && s.root.anyCase {
+		return object.childInAnyCase(name)
+	}
+	return child
 }
 
 func (s *Scanner[T]) key() []byte {
@@ -177,16 +186,17 @@ func (s *Scanner[T]) key() []byte {
 	return []byte(Value{kind: kindString, head: s.head}.Text())
 }
 
-// closingQuote jumps from quote to quote, so that a long prompt is crossed at the speed of memory.
-func (s *Scanner[T]) closingQuote(p []byte) int {
+// StringEnd returns the index of the quote that closes a string, or -1. escaped carries over from one
+// piece to the next. It jumps from quote to quote, so that a long prompt is crossed at the speed of memory.
+func StringEnd(p []byte, escaped *bool) int {
 	from := 0
-	if s.escaped {
-		from, s.escaped = 1, false
+	if *escaped {
+		from, *escaped = 1, false
 	}
 	for {
 		quote := bytes.IndexByte(p[from:], '"')
 		if quote < 0 {
-			s.escaped = endsInEscape(p[from:])
+			*escaped = endsInEscape(p[from:])
 			return -1
 		}
 		if !endsInEscape(p[from : from+quote]) {
@@ -228,3 +238,6 @@ func (s *Scanner[T]) found(value Value) {
 
 // Unfinished reports whether the input so far is not JSON, or stops inside a document.
 func (s *Scanner[T]) Unfinished() bool { return s.state == notJSON || s.depth > 0 || s.skipped > 0 }
+
+// NotJSON reports whether the input has turned out to be something else.
+func (s *Scanner[T]) NotJSON() bool { return s.state == notJSON }

@@ -24,6 +24,9 @@ type Value struct {
 // Size is a string's length on the wire, however little of it was kept.
 func (v Value) Size() int { return v.size }
 
+// Start returns the kept part of a string, still escaped.
+func (v Value) Start() []byte { return v.head }
+
 // IsObject reports whether an object starts here.
 func (v Value) IsObject() bool { return v.kind == kindObject }
 

@@ -145,10 +145,11 @@ function arrival(request) {
 /** @param {RequestRecord} request */
 function reply(request) {
   const counted = request.tokens_source === "counted";
+  const sized = request.tokens_source === "estimated";
   const stated = (/** @type {number | undefined} */ ms) => ms !== undefined && duration(ms);
   return section("Tokens", facts(
     ["Input", `${count(request.input_tokens)}${request.cached_tokens === undefined ? "" : `, of which ${count(request.cached_tokens)} cached`}`],
-    ["Output", approx(count(request.output_tokens), counted) + (counted ? ", counted from events" : "")],
+    ["Output", approx(count(request.output_tokens), counted || sized) + (counted ? ", counted from events" : "")],
     ["Time a token", approx(duration(request.tpot_ms), counted)],
     request.first_answer_ms !== request.ttft_ms && ["First after reasoning", stated(request.first_answer_ms)],
     ["Longest gap", stated(request.max_gap_ms)],
