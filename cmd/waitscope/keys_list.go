@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"text/tabwriter"
 	"time"
@@ -70,7 +71,15 @@ func (c *keysListCommand) Run(app *app) error {
 		return nil
 	}
 	table := tabwriter.NewWriter(app.stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "NAME\tROLE\tPRIORITY\tREQUESTS/MIN\tCONCURRENT\tTOKENS/DAY\tTOKENS TODAY\tREQUESTS TODAY\tLAST USED\tEXPIRES\tFROM\tLABELS")
+	fmt.Fprint(table, "NAME\tROLE\tPRIORITY\tREQUESTS/MIN\tCONCURRENT\tTOKENS/DAY\tTOKENS TODAY\tREQUESTS TODAY\tLAST USED\tEXPIRES\tFROM")
+	labelled := slices.ContainsFunc(listed, func(key listedKey) bool { return len(key.Labels) > 0 })
+	endRow := func(labels string) {
+		if labelled {
+			fmt.Fprint(table, "\t", labels)
+		}
+		fmt.Fprintln(table)
+	}
+	endRow("LABELS")
 	for _, key := range listed {
 		tokens, requests, lastUsed := key.usageCells()
 		expires := keyTime(key.Expires)
@@ -80,9 +89,10 @@ func (c *keysListCommand) Run(app *app) error {
 		if end := key.PreviousEnd(); end.After(time.Now()) {
 			expires += " (old secret: " + keyTime(end) + ")"
 		}
-		fmt.Fprintf(table, "%s\t%s\t%d\t%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\n", key.Name, key.Role, key.Priority,
+		fmt.Fprintf(table, "%s\t%s\t%d\t%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s", key.Name, key.Role, key.Priority,
 			keyLimit(int64(key.RequestsPerMinute)), keyLimit(int64(key.MaxConcurrent)), keyLimit(key.TokensPerDay),
-			tokens, requests, lastUsed, expires, key.Source, cmp.Or(key.Labels.String(), "-"))
+			tokens, requests, lastUsed, expires, key.Source)
+		endRow(cmp.Or(key.Labels.String(), "-"))
 	}
 	return table.Flush()
 }

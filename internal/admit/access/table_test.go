@@ -2,6 +2,7 @@ package access
 
 import (
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 )
@@ -19,6 +20,27 @@ func TestTheManualHasEveryRowUnderItsRoleAndMethod(t *testing.T) {
 		if !listed {
 			t.Errorf("docs/keys.md lacks %s %s for %s", row.Method, row.Pattern, row.Role)
 		}
+	}
+}
+
+func TestEveryRouteInTheManualIsARow(t *testing.T) {
+	manual, err := os.ReadFile("../../../docs/keys.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	listed := 0
+	for _, line := range regexp.MustCompile("(?m)^\\| `(public|client)` \\| (\\w+) \\|(.*)").FindAllStringSubmatch(string(manual), -1) {
+		for _, path := range regexp.MustCompile("`(.*?)`").FindAllStringSubmatch(line[3], -1) {
+			listed++
+			row := NewTable(nil).Find(line[2], path[1])
+			runsModel := !strings.Contains(line[3], "Not inference") && !strings.Contains(line[3], "web page") && strings.Contains(line[3], ":")
+			if string(row.Role) != line[1] || row.Pattern != path[1] || (row.Endpoint != nil) != runsModel {
+				t.Errorf("%s %s is listed for %s, and its row is %+v", line[2], path[1], line[1], row)
+			}
+		}
+	}
+	if listed != len(Builtin()) {
+		t.Errorf("the manual lists %d of %d routes", listed, len(Builtin()))
 	}
 }
 
