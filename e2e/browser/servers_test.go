@@ -59,7 +59,7 @@ func TestAnAdminDrainsAServer(t *testing.T) {
 	p.shows("#cancel", "Server "+busy)
 	p.click("#cancel-confirm")
 	<-ended
-	p.shows(serverRow(busy), "Drained empty, safe to stop")
+	p.shows(serverRow(busy), "Drained and empty")
 
 	p.click(serverRow(busy) + " button")
 	p.click("#drain-confirm")
@@ -70,7 +70,7 @@ func TestAnAdminDrainsAServer(t *testing.T) {
 	p.shows(serverRow("small"), "Down")
 	p.click(serverRow("small") + " button")
 	p.click("#drain-confirm")
-	p.shows(serverRow("small"), "Drained empty, and down")
+	p.shows(serverRow("small"), "Drained and down")
 	p.await(`!document.querySelector("#banners .bad")`)
 }
 
@@ -130,7 +130,10 @@ func TestOneServerShowsNothingOfSeveralUntilItIsDrained(t *testing.T) {
 	const ofSeveral = `#servers, #range select, .where, #choice, #usage a[href*="usage=upstream"], #usage a[href*="usage=instance"]`
 	p.require(`![...document.querySelectorAll(%s)].some(e => e.checkVisibility())`, ofSeveral)
 
-	s.edit(func() { s.summary.Upstreams = []status.Upstream{{Name: "gpu", Routing: status.RoutingDrained}} })
+	usedByOthers := status.Summary{Running: new(2.0), RunningSource: new(status.SourceServer)}
+	s.edit(func() {
+		s.summary.Upstreams = []status.Upstream{{Name: "gpu", Routing: status.RoutingDrained, Summary: usedByOthers}}
+	})
 	p.shows("#server, #banners", "Drained", "Every server is drained")
-	p.shows(serverRow("gpu"), "Undo")
+	p.shows(serverRow("gpu"), "Drained but scraped 2 running", "Undo")
 }

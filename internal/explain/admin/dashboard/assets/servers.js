@@ -15,10 +15,12 @@ export function serversShown({ upstreams = [] }) {
 /** @param {Upstream} server */
 export const modelsOf = (server) => server.models ?? (server.model_name ? [server.model_name] : server.loaded_models ?? []);
 
-/** @param {Upstream} server */
-function drainNote({ routing, state, in_flight: open }) {
+/** Other proxies and clients may still use a drained server, which only its own gauge shows. @param {Upstream} server */
+function drainNote({ routing, state, in_flight: open, running, running_source: source }) {
   if (routing === "draining") return `${plural(open, "request")} left`;
-  return routing === "drained" && (state === "down" ? "empty, and down" : "empty, safe to stop");
+  if (routing !== "drained") return undefined;
+  if (state === "down") return "and down";
+  return running && source === "server" ? `but scraped ${count(running)} running` : "and empty";
 }
 
 /** @param {Upstream} server */
