@@ -22,6 +22,17 @@ func (b bounds) minus(other bounds) bounds {
 	return bounds{b.low - other.high, b.best - other.best, b.high - other.low}
 }
 
+func (b bounds) times(factor float64) bounds {
+	return bounds{b.low * factor, b.best * factor, b.high * factor}
+}
+
+func sumOfBounds(parts []bounds) (sum bounds) {
+	for _, part := range parts {
+		sum = sum.plus(part)
+	}
+	return sum
+}
+
 // within moves whatever lies outside low and high to the nearer of them.
 func (b bounds) within(low, high float64) bounds {
 	clamp := func(value float64) float64 { return min(max(value, low), high) }
@@ -37,10 +48,7 @@ func (b bounds) near(guess float64) bounds {
 // share narrows parts that are known to add up to total. Each moves from its likeliest value by the
 // same fraction of its room. A total beyond their bounds is spread evenly.
 func share(parts []bounds, total float64) {
-	var sum bounds
-	for _, part := range parts {
-		sum = sum.plus(part)
-	}
+	sum := sumOfBounds(parts)
 	for i, part := range parts {
 		switch {
 		case total <= sum.low:

@@ -1,6 +1,6 @@
 // Package batching estimates each request's queue time on a batching server.
 //
-// vLLM and SGLang add every request's times to histograms. Between two readings of the metrics page
+// Such a server adds every request's times to histograms. Between two readings of the metrics page
 // a histogram grows by a count and a sum. The estimator finds which of the proxy's requests that
 // growth stands for, and shares the sum among them; a lone request gets its exact time. Growth that
 // no choice of requests explains leaves the requests around it without an estimate.
@@ -21,6 +21,7 @@ type Kind string
 const (
 	VLLM   Kind = "vllm"
 	SGLang Kind = "sglang"
+	DJL    Kind = "djl"
 )
 
 const (
@@ -32,6 +33,8 @@ const (
 	distrust = 5.0
 	// leastError stands for the time that requests and tokens spend between the engine and the proxy.
 	leastError = 0.01
+	// longestKept is how long an ended request waits for readings that do not come.
+	longestKept = 60.0
 	// maxRequests bounds memory. Requests past it look like outside traffic.
 	maxRequests = 30_000
 )
@@ -44,7 +47,9 @@ type Request struct {
 	Sent, FirstToken, End float64
 	Streamed              bool
 	Completed             bool    // it ended with the server's whole reply
+	Refused               bool    // the server answered with an error status
 	PromptTokens          float64 // a guess, made in the same way for every request
+	OutputTokens          float64
 }
 
 // Total is a histogram's count and sum.
@@ -54,7 +59,8 @@ type Total struct{ Count, Seconds float64 }
 type Reading struct {
 	Asked, Answered                   float64
 	Queue, Prefill, Decode, TTFT, E2E Total
-	Running                           float64
+	UnstreamedTPOT                    Total
+	Running, Waiting                  float64
 }
 
 // Estimate is a request's times in the server.
@@ -83,8 +89,14 @@ type request struct {
 	transit                    float64 // its length at the proxy less its length in the server, where that is known
 	mayHaveStarted             bool    // it was waiting when a start could not be explained
 	counted                    [histograms]count
-	passedOver                 float64 // how often a later request was counted before it
+	passedOver                 float64  // how often a later request was counted before it
+	handover                   handover // on DJL Serving
 	released                   bool
+
+	// On vLLM:
+	nextStep        *step // the first to end after its client left
+	previousStepEnd float64
+	unqueued        bool // nobody waited at the last reading while it had no output
 }
 
 // count is whether a histogram has counted a request.
@@ -108,15 +120,20 @@ type Estimator struct {
 	latest   Reading
 	doubted  float64 // the end of the last disagreement with the server
 	prefills prefillModel
+	steps    []*step      // the latest, in order; never empty
+	batch    rollingBatch // DJL Serving's
 }
 
 // New returns an estimator that has seen nothing.
 func New(kind Kind) *Estimator {
-	e := &Estimator{kind: kind, byID: map[string]*request{}, doubted: -never}
-	if kind == SGLang {
-		e.tracks = e.sglangTracks()
-	} else {
+	e := &Estimator{kind: kind, byID: map[string]*request{}, doubted: -never, steps: []*step{{}}}
+	switch kind {
+	case VLLM:
 		e.tracks = e.vllmTracks()
+	case SGLang:
+		e.tracks = e.sglangTracks()
+	case DJL:
+		e.tracks, e.batch.engineQueued = e.djlTracks(), -never
 	}
 	return e
 }
@@ -124,6 +141,9 @@ func New(kind Kind) *Estimator {
 // Update takes in a request that has been sent to the server, or news of one. Each must come with
 // its End at last, and then be released.
 func (e *Estimator) Update(seen Request) {
+	if seen.Completed {
+		e.batch.learnPace(seen)
+	}
 	if known := e.byID[seen.ID]; known != nil {
 		if known.End == 0 {
 			known.Request = seen
@@ -171,8 +191,12 @@ func (e *Estimator) Advance(now float64) {
 	for _, t := range e.tracks {
 		e.follow(t, now)
 	}
+	if e.kind == DJL {
+		e.djlAdvance(now)
+	}
+	covered := e.covered()
 	e.requests = slices.DeleteFunc(e.requests, func(r *request) bool {
-		done := r.released && (e.covered() > r.End+e.lingers(r)+patience || now > r.End+60)
+		done := r.released && max(covered-patience, now-longestKept) > e.endDue(r)
 		if done {
 			delete(e.byID, r.ID)
 		}
@@ -194,11 +218,13 @@ func (e *Estimator) WantsReading() bool {
 	return slices.ContainsFunc(e.requests, func(r *request) bool {
 		switch {
 		case r.End > 0:
-			return !r.released && r.End >= e.latest.Asked
+			return !r.released && e.decidedAt(r) >= e.latest.Asked
+		case e.kind == DJL:
+			return r.counted[handoverHistogram] == notYet
 		case e.kind == SGLang:
 			return r.counted[prefillHistogram] == notYet && cmp.Or(r.FirstToken, never) >= e.latest.Asked
 		}
-		return !r.Streamed && r.counted[startHistogram] == notYet
+		return r.FirstToken == 0 && r.counted[startHistogram] == notYet
 	})
 }
 
@@ -208,7 +234,7 @@ func (e *Estimator) Estimate(id string) (Estimate, Status) {
 	if r == nil {
 		return Estimate{}, Unknown
 	}
-	if e.covered() <= r.end() {
+	if e.covered() <= e.decidedAt(r) {
 		return Estimate{}, Pending
 	}
 	start, ok := e.startOf(r)
@@ -217,9 +243,17 @@ func (e *Estimator) Estimate(id string) (Estimate, Status) {
 	}
 	start = start.within(r.Sent, cmp.Or(r.FirstToken, r.End))
 	return Estimate{
-		Queue: start.best - r.Sent, Error: start.error() + r.transit + leastError, LeftWaiting: r.left() && start.best >= r.End,
-		Prefill: r.prefill.best, HasPrefill: r.prefill.known(),
+		Queue: start.best - r.Sent, Error: start.error() + r.transit + leastError,
+		LeftWaiting: r.left() && start.best >= r.End, Prefill: r.prefill.best, HasPrefill: r.prefill.known(),
 	}, Known
+}
+
+// decidedAt is the moment after which a reading completes a request's estimate.
+func (e *Estimator) decidedAt(r *request) float64 {
+	if e.kind == VLLM && r.left() && !r.firstToken.known() && r.nextStep == nil {
+		return r.End + stepWait
+	}
+	return r.end()
 }
 
 // startOf returns when work on a request's prompt began, or its end if that came first.
@@ -232,20 +266,25 @@ func (e *Estimator) startOf(r *request) (bounds, bool) {
 	if e.doubted+distrust > r.Sent {
 		return bounds{}, false
 	}
-	if e.kind == VLLM && r.left() {
+	if e.kind == DJL {
+		return e.djlStartOf(r)
+	}
+	if e.kind == SGLang {
+		return e.sglangStartOf(r)
+	}
+	if r.left() {
 		return e.vllmStartOfLeaver(r)
 	}
-	if r.start.known() {
-		return r.start, true
-	}
-	return exactly(r.End), r.left() && r.FirstToken == 0 && r.counted[startHistogram] == notYet && !r.mayHaveStarted
+	return bounds{}, false
 }
 
 // lingers is how long the server may go on with a request after its end at the proxy.
 func (e *Estimator) lingers(r *request) float64 {
 	switch {
-	case !r.left():
+	case !r.left() || r.Refused:
 		return 0
+	case e.kind == DJL && r.counted[handoverHistogram] == notYet:
+		return 300 // it keeps its place in the queue
 	case e.kind == SGLang:
 		return 4.5 // it looks for a closed connection every 4 s
 	}

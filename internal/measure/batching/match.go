@@ -74,3 +74,16 @@ func sumOf(candidates []candidate) (sum bounds) {
 }
 
 func misfit(sum bounds, seconds float64) float64 { return max(0, sum.low-seconds, seconds-sum.high) }
+
+// moments returns when each request's wait ended, given what the waits add up to.
+func moments(counted []candidate, growth Total) []bounds {
+	times := make([]bounds, len(counted))
+	for i, c := range counted {
+		times[i] = c.value
+	}
+	share(times, growth.Seconds)
+	for i, c := range counted {
+		times[i] = times[i].plus(exactly(c.Sent))
+	}
+	return times
+}

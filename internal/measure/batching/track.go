@@ -9,8 +9,10 @@ import (
 type histogram int
 
 const (
-	startHistogram   histogram = iota // the first: SGLang's queue time, vLLM's time to first token
-	prefillHistogram                  // SGLang's, at the end of the prefill
+	startHistogram      histogram = iota // the first: a queue time, or vLLM's time to first token
+	firstTokenHistogram                  // SGLang's
+	prefillHistogram                     // SGLang's, at the end of the prefill
+	handoverHistogram                    // DJL Serving's, when its batch takes the request
 	endHistogram
 	histograms
 )
@@ -129,10 +131,10 @@ func (e *Estimator) candidates(t *track, w window) []candidate {
 	return candidates
 }
 
-// disagree notes growth that the proxy's requests do not explain. An unexplained end means outside
+// disagree notes growth that the proxy's requests do not explain. In the last histogram it means outside
 // traffic. An unexplained start may also be one of ours, which must not be taken to be waiting still.
 func (e *Estimator) disagree(t *track, w window) {
-	if t.histogram == endHistogram {
+	if t == e.tracks[len(e.tracks)-1] {
 		e.doubted = max(e.doubted, w.to())
 	}
 	if t.histogram == startHistogram {

@@ -3,6 +3,7 @@ package queuetime
 import (
 	"cmp"
 	"context"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -176,9 +177,10 @@ func (f *follower) findSpans(record *proxy.Record) (spans.Times, bool) {
 	return f.options.Spans.Find(record.Span)
 }
 
-// expectsSpans knows that vLLM writes none for a request that it did not finish.
+// expectsSpans knows that DJL Serving writes none, nor vLLM for a request that it did not finish.
 func (f *follower) expectsSpans(record *proxy.Record) bool {
-	return f.options.Spans != nil && (f.following == scrape.KindSGLang || record.Outcome == proxy.OutcomeOK)
+	return f.options.Spans != nil &&
+		(f.following == scrape.KindSGLang || f.following == scrape.KindVLLM && record.Outcome == proxy.OutcomeOK)
 }
 
 func timesOfSpans(spanned spans.Times) times {
@@ -198,7 +200,8 @@ func (f *follower) requestOf(r *proxy.Record) batching.Request {
 	arrival := f.seconds(r.Time)
 	request := batching.Request{
 		ID: r.ID, Sent: arrival + *r.SentMs/1000, Streamed: r.Stream != nil && *r.Stream,
-		Completed: r.Outcome == proxy.OutcomeOK, PromptTokens: float64(r.EstimatedInput),
+		Completed: r.Outcome == proxy.OutcomeOK, Refused: r.Outcome == proxy.OutcomeError && r.Status >= http.StatusBadRequest,
+		PromptTokens: float64(r.EstimatedInput),
 	}
 	// On these routes even an event with no text, as before a tool call, follows the engine's first token.
 	firstToken := r.TTFTMs
@@ -207,6 +210,9 @@ func (f *follower) requestOf(r *proxy.Record) batching.Request {
 	}
 	if firstToken != nil {
 		request.FirstToken = arrival + *firstToken/1000
+	}
+	if r.OutputTokens != nil {
+		request.OutputTokens = float64(*r.OutputTokens)
 	}
 	if r.Outcome != "" {
 		request.End = arrival + r.E2EMs/1000
@@ -219,7 +225,8 @@ func (f *follower) readingOf(t scrape.Timings) batching.Reading {
 		return batching.Total{Count: float64(timing.Count), Seconds: timing.Seconds}
 	}
 	return batching.Reading{
-		Asked: f.seconds(t.Asked), Answered: f.seconds(t.Answered), Running: t.Running,
+		Asked: f.seconds(t.Asked), Answered: f.seconds(t.Answered), Running: t.Running, Waiting: t.Waiting,
 		Queue: total(t.Queue), Prefill: total(t.Prefill), Decode: total(t.Decode), TTFT: total(t.TTFT), E2E: total(t.E2E),
+		UnstreamedTPOT: total(t.UnstreamedTPOT),
 	}
 }

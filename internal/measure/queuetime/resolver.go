@@ -91,7 +91,9 @@ func (r *Resolver) Wake() {
 	}
 }
 
-func batches(kind scrape.Kind) bool { return kind == scrape.KindVLLM || kind == scrape.KindSGLang }
+func batches(kind scrape.Kind) bool {
+	return kind == scrape.KindVLLM || kind == scrape.KindSGLang || kind == scrape.KindDJL
+}
 
 func (r *Resolver) signal() {
 	select {

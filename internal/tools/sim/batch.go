@@ -43,6 +43,7 @@ type sequence struct {
 	Truth
 	prompt    []string
 	maxTokens int
+	streamed  bool
 	computed  int           // its tokens in the KV cache
 	finished  time.Time     // its last token was made
 	output    chan struct{} // one for each token; closed after the last

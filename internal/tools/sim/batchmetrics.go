@@ -16,6 +16,8 @@ type batchMetrics struct {
 	promptTokens, cachedTokens, outputTokens, preemptions, requests prometheus.Counter
 	queue, prefill, ttft, e2e                                       prometheus.Observer
 
+	unstreamedTPOT prometheus.Observer // SGLang's alone
+
 	cacheQueries      prometheus.Counter // vLLM's alone, like the next two
 	decode, inference prometheus.Observer
 }
@@ -41,6 +43,7 @@ func newBatchMetrics(options Options, e *engine) *batchMetrics {
 		m.preemptions = page.counter("num_retracted_requests_total")
 		m.queue = page.histogram("queue_time_seconds", nil)
 		m.prefill = page.histogram("per_stage_req_latency_seconds", prometheus.Labels{"stage": "prefill_forward"})
+		m.unstreamedTPOT = page.histogram("request_time_per_output_token_seconds", prometheus.Labels{"is_streaming": "false"})
 		return m
 	}
 	page.gauge("num_requests_running", running)
@@ -86,6 +89,9 @@ func (m *batchMetrics) finished(q *sequence) {
 		m.promptTokens.Add(float64(q.InputTokens))
 		m.cachedTokens.Add(float64(q.CachedTokens))
 		m.outputTokens.Add(float64(q.OutputTokens))
+		if !q.streamed && q.OutputTokens > 1 {
+			m.unstreamedTPOT.Observe(q.finished.Sub(q.Prefilled).Seconds() / float64(q.OutputTokens-1))
+		}
 		return
 	}
 	observe(m.queue, q.Queued, q.SlotStart)

@@ -49,7 +49,10 @@ func (s *Server) answerInBatch(ctx context.Context, w http.ResponseWriter, j *jo
 		w.Header().Set("Content-Type", "text/event-stream")
 		send(w, "")
 	}
-	q := &sequence{Truth: j.Truth, prompt: j.prompt, maxTokens: j.maxTokens, output: make(chan struct{}, j.maxTokens)}
+	q := &sequence{
+		Truth: j.Truth, prompt: j.prompt, maxTokens: j.maxTokens, streamed: j.stream,
+		output: make(chan struct{}, j.maxTokens),
+	}
 	s.engine.submit(q)
 
 	var text strings.Builder
