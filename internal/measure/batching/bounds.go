@@ -46,16 +46,18 @@ func (b bounds) near(guess float64) bounds {
 }
 
 // share narrows parts that are known to add up to total. Each moves from its likeliest value by the
-// same fraction of its room. A total beyond their bounds is spread evenly.
+// same fraction of its room. A total beyond their bounds is spread evenly, and adds to their error.
 func share(parts []bounds, total float64) {
 	sum := sumOfBounds(parts)
 	for i, part := range parts {
 		switch {
 		case total <= sum.low:
-			parts[i] = exactly(part.low + (total-sum.low)/float64(len(parts)))
+			value := part.low + (total-sum.low)/float64(len(parts))
+			parts[i] = bounds{value, value, part.low}
 			continue
 		case total >= sum.high:
-			parts[i] = exactly(part.high + (total-sum.high)/float64(len(parts)))
+			value := part.high + (total-sum.high)/float64(len(parts))
+			parts[i] = bounds{part.high, value, value}
 			continue
 		case total < sum.best:
 			parts[i].best -= (part.best - part.low) * (sum.best - total) / (sum.best - sum.low)

@@ -8,28 +8,25 @@ import (
 
 // DJL Serving counts a request's wait when a worker picks it up, and again when the worker hands it
 // over to the rolling batch. Work on its prompt begins with the next step, and that step ends with its
-// first token. A model with no rolling batch has done all its work by the handover.
+// first token. Its queue keeps no order of arrival. A model with no rolling batch has done all its work by the handover.
 
 const (
 	// atOnce is the gap within which two moments count as one.
 	atOnce = 0.005
 	// usualStep stands in until a reply has shown the pace.
 	usualStep = 0.025
+	// firstTokenWait is how long a handover waits to be matched with the first token that follows it.
+	firstTokenWait = 1.6
 	// engineMemory is how long a queue inside the engine is remembered.
 	engineMemory = 60.0
 )
 
 // handover is what is known of a request's way into DJL's batch.
 type handover struct {
-	pickedUp, at   bounds
-	running        int  // the requests that were in the batch then
-	checked        bool // against its first token
-	queuedInEngine bool
-}
-
-// waitedForPlace reports whether the batch was full. Then the handover comes between two steps.
-func (h *handover) waitedForPlace() bool {
-	return h.pickedUp.known() && h.at.best-h.pickedUp.best > atOnce
+	pickedUp, at bounds
+	waited       bool // for a place, and so was handed over between two steps
+	running      int  // the requests that were in the batch then
+	checked      bool // against its first token
 }
 
 // rollingBatch replays the steps of DJL's batch that work on prompts.
@@ -37,10 +34,12 @@ type rollingBatch struct {
 	unplaced []*request // handed over, in that order, and not yet given a step
 	last     promptStep
 	pace     float64 // of a step without prompts
+	meanPace float64 // of recent replies, with the prompts that held them up
 
 	absent bool // the last reply came with its handover
 	// An engine such as vLLM may have a queue of its own, which only a stream gives away.
 	engineQueued float64 // when one last did
+	lastWait     float64 // when DJL last counted a request that had waited
 	mostChecked  int     // the most that were seen to run with no such queue
 }
 
@@ -55,6 +54,7 @@ func (e *Estimator) djlTracks() []*track {
 	due := func(r *request) float64 { return e.outputDue(r) + grace }
 	pickUps := &track{
 		histogram: startHistogram, total: func(r Reading) Total { return r.Queue }, due: due, candidate: e.djlCandidate,
+		delay: firstTokenWait, unordered: true,
 		learn: func(counted []candidate, w window) {
 			for i, at := range moments(counted, w.after.Queue.since(w.before.Queue)) {
 				counted[i].handover.pickedUp = at
@@ -63,40 +63,51 @@ func (e *Estimator) djlTracks() []*track {
 	}
 	return []*track{pickUps, {
 		histogram: handoverHistogram, total: func(r Reading) Total { return r.E2E }, due: due, candidate: e.djlCandidate,
-		learn: e.djlLearnHandovers, after: pickUps,
+		learn: e.djlLearnHandovers, delay: firstTokenWait, unordered: true,
 	}}
 }
 
 func (e *Estimator) djlCandidate(r *request, w window) (candidate, bool) {
-	at := e.startIn(r, w)
+	at := between(max(w.from(), r.Sent), min(w.to(), e.outputDue(r)))
 	wait := between(max(0, at.low-r.Sent-usualTransit), at.high-r.Sent)
-	return candidate{request: r, value: wait, shortfall: longestTransit}, true
+	c := candidate{request: r, value: wait, shortfall: longestTransit, cost: 2 * firstTokenWait}
+	// Among those that came together, the sooner the output, the likelier.
+	if r.FirstToken > 0 || r.Completed {
+		c.cost = min(c.cost, cmp.Or(r.FirstToken, r.End)-w.to())
+	} else if r.Streamed && r.End == 0 {
+		c.cost *= 3
+	}
+	return c, true
 }
 
 func (e *Estimator) djlLearnHandovers(counted []candidate, w window) {
-	slices.SortFunc(counted, func(a, b candidate) int { return cmp.Compare(a.Sent, b.Sent) })
 	for i, at := range moments(counted, w.after.E2E.since(w.before.E2E)) {
-		r := counted[i].request
+		counted[i].handover.at = at
+	}
+	slices.SortFunc(counted, func(a, b candidate) int { return cmp.Compare(a.handover.at.best, b.handover.at.best) })
+	for _, c := range counted {
+		r, at := c.request, c.handover.at
 		for _, other := range e.requests {
-			if other.handover.at.known() && other.end() > at.best {
+			if other != r && other.handover.at.known() && other.handover.at.best <= at.best && other.end() > at.best {
 				r.handover.running++
 			}
 		}
-		r.handover.at = at
-		if r.handover.waitedForPlace() {
+		r.handover.waited = at.best-r.Sent > 2*usualTransit
+		if r.handover.waited {
+			e.batch.lastWait = w.to()
 			e.batch.mostChecked = max(e.batch.mostChecked, r.handover.running)
 		}
-		if r.end() > r.handover.pickedUp.best { // DJL skips a request whose client has left by then
+		if r.Completed || r.end() > at.best { // DJL skips a request whose client has left
 			e.batch.unplaced = append(e.batch.unplaced, r)
 		}
 	}
 }
 
 // djlAdvance places the requests whose steps are over: those with output, and all before them.
-func (e *Estimator) djlAdvance(now float64) {
+func (e *Estimator) djlAdvance(covered float64) {
 	over := 0
 	for i, r := range e.batch.unplaced {
-		if cmp.Or(r.FirstToken, r.end())+grace <= now {
+		if cmp.Or(r.FirstToken, r.end()) < covered {
 			over = i + 1
 		}
 	}
@@ -105,7 +116,7 @@ func (e *Estimator) djlAdvance(now float64) {
 	}
 	e.batch.unplaced = slices.Delete(e.batch.unplaced, 0, over)
 	for _, r := range e.requests {
-		if r.start.known() && !r.handover.checked && r.FirstToken > 0 && r.FirstToken+grace <= now {
+		if !r.handover.checked && r.FirstToken > 0 && r.FirstToken < covered {
 			e.djlCheck(r)
 		}
 	}
@@ -116,7 +127,8 @@ func (b *rollingBatch) step() float64 { return cmp.Or(b.pace, usualStep) }
 // learnPace follows the quickest recent replies, since the others were held up by prompts.
 func (b *rollingBatch) learnPace(r Request) {
 	if r.FirstToken > 0 && r.OutputTokens > 4 {
-		b.pace = min((r.End-r.FirstToken)/(r.OutputTokens-1), cmp.Or(b.pace*1.02, never))
+		pace := (r.End - r.FirstToken) / (r.OutputTokens - 1)
+		b.pace, b.meanPace = min(pace, cmp.Or(b.pace*1.02, never)), 0.8*cmp.Or(b.meanPace, pace)+0.2*pace
 	}
 }
 
@@ -131,7 +143,10 @@ func (e *Estimator) djlEndOf(step promptStep) bounds {
 // djlPlace finds the step in which a request's prompt was worked on.
 func (e *Estimator) djlPlace(r *request) {
 	batch, at := &e.batch, r.handover.at
-	if r.Completed || r.FirstToken > 0 {
+	if r.handover.checked {
+		return
+	}
+	if (r.Completed || r.FirstToken > 0) && r.earliestStart == 0 {
 		batch.absent = cmp.Or(r.FirstToken, r.End)-at.best < 2*atOnce
 	}
 	if batch.absent {
@@ -148,7 +163,7 @@ func (e *Estimator) djlPlace(r *request) {
 		r.start = last.start.within(at.best, never)
 		last.tokens, last.firstToken = last.tokens+r.PromptTokens, cmp.Or(last.firstToken, r.FirstToken)
 		return
-	case r.handover.waitedForPlace() || r.handover.running == 0:
+	case r.handover.waited || r.handover.running == 0:
 		r.start = at.plus(bounds{0, 0, batch.step()})
 	case at.best < lastEnd.best:
 		r.start = bounds{max(at.low, lastEnd.low), lastEnd.best, lastEnd.high}
@@ -156,48 +171,21 @@ func (e *Estimator) djlPlace(r *request) {
 		r.start = at.plus(between(0, batch.step()))
 		r.start.high = max(r.start.high, lastEnd.high)
 	}
-	if last.firstToken > last.start.best {
+	if length := last.firstToken - last.start.best; length > 0 && length < 2*firstTokenWait {
 		e.prefills.add(last.tokens, last.firstToken-last.start.best)
 	}
 	*last = promptStep{r.start, r.PromptTokens, r.FirstToken}
 }
 
-// djlCheck looks at the other requests' first tokens and ends, which mark the ends of steps. Only one
-// step should end between a stream's handover and the step of its first token.
-func (e *Estimator) djlCheck(r *request) {
-	batch, earliest, latest := &e.batch, never, -never
-	note := func(moment float64) {
-		if moment > r.handover.at.high+atOnce && moment < r.FirstToken-batch.step()/2 {
-			earliest, latest = min(earliest, moment), max(latest, moment)
-		}
+// moments returns when each request's wait ended, given what the waits add up to.
+func moments(counted []candidate, growth Total) []bounds {
+	times := make([]bounds, len(counted))
+	for i, c := range counted {
+		times[i] = c.value
 	}
-	for _, other := range e.requests {
-		note(other.FirstToken)
-		if other.Completed {
-			note(other.End)
-		}
+	share(times, growth.Seconds)
+	for i, c := range counted {
+		times[i] = times[i].plus(exactly(c.Sent))
 	}
-	r.handover.checked, r.handover.queuedInEngine = true, latest-earliest > batch.step()+2*usualTransit
-	if r.handover.queuedInEngine {
-		batch.engineQueued = r.FirstToken
-		return
-	}
-	batch.mostChecked = max(batch.mostChecked, r.handover.running)
-	if latest > r.start.best {
-		r.start = bounds{r.start.low, latest, max(r.start.high, latest)}
-	}
-}
-
-func (e *Estimator) djlStartOf(r *request) (bounds, bool) {
-	h, batch := &r.handover, &e.batch
-	switch {
-	case r.left() && batch.absent && h.pickedUp.known():
-		return h.pickedUp, true
-	case r.left() && r.FirstToken == 0 && (!h.at.known() || h.at.best >= r.End):
-		return exactly(r.End), !r.mayHaveStarted
-	case h.checked || h.running == 0 || batch.absent:
-		return r.start, r.start.known() && !h.queuedInEngine
-	}
-	// Nothing shows when the engine began this one, so it must be like the streams that were checked.
-	return r.start, r.start.known() && batch.engineQueued+engineMemory < r.Sent && h.running <= 2*batch.mostChecked+4
+	return times
 }

@@ -87,11 +87,17 @@ type request struct {
 	Request
 	start, firstToken, prefill bounds
 	transit                    float64 // its length at the proxy less its length in the server, where that is known
+	endedAlone                 bool    // in its window
 	mayHaveStarted             bool    // it was waiting when a start could not be explained
+	earliestStart              float64 // when one that came with it was counted, which may have been this one
 	counted                    [histograms]count
 	passedOver                 float64  // how often a later request was counted before it
 	handover                   handover // on DJL Serving
 	released                   bool
+
+	// On SGLang:
+	startGuess   float64 // by its arrival, if it did not wait in the scheduler's queue
+	placedByPace bool    // its first token was checked against its time per token
 
 	// On vLLM:
 	nextStep        *step // the first to end after its client left
@@ -111,6 +117,9 @@ func (r *request) end() float64 { return cmp.Or(r.End, never) }
 
 func (r *request) left() bool { return r.End > 0 && !r.Completed }
 
+// leftWaiting is the start of a request that was not seen to start before its client left.
+func (r *request) leftWaiting() bounds { return bounds{cmp.Or(r.earliestStart, r.End), r.End, r.End} }
+
 // Estimator follows one server. It is not safe for concurrent use.
 type Estimator struct {
 	kind     Kind
@@ -118,7 +127,10 @@ type Estimator struct {
 	byID     map[string]*request
 	tracks   []*track
 	latest   Reading
-	doubted  float64 // the end of the last disagreement with the server
+	readings []Reading // SGLang's recent ones
+	doubted  float64   // the end of the last disagreement with the server
+	misfitAt float64   // and of the last growth that did not fit
+	stall    float64   // how slow the server has lately been to answer; it halves each second
 	prefills prefillModel
 	steps    []*step      // the latest, in order; never empty
 	batch    rollingBatch // DJL Serving's
@@ -183,6 +195,11 @@ func (e *Estimator) Observe(reading Reading) {
 		}
 		t.readings = append(t.readings, reading)
 	}
+	if e.kind == SGLang {
+		old := func(kept Reading) bool { return restarted || kept.Asked < reading.Asked-startsKept }
+		e.readings = append(slices.DeleteFunc(e.readings, old), reading)
+	}
+	e.stall = max(reading.Answered-reading.Asked, e.stall*math.Exp2(e.latest.Asked-reading.Asked))
 	e.latest = reading
 }
 
@@ -191,10 +208,10 @@ func (e *Estimator) Advance(now float64) {
 	for _, t := range e.tracks {
 		e.follow(t, now)
 	}
-	if e.kind == DJL {
-		e.djlAdvance(now)
-	}
 	covered := e.covered()
+	if e.kind == DJL {
+		e.djlAdvance(covered)
+	}
 	e.requests = slices.DeleteFunc(e.requests, func(r *request) bool {
 		done := r.released && max(covered-patience, now-longestKept) > e.endDue(r)
 		if done {
@@ -250,7 +267,7 @@ func (e *Estimator) Estimate(id string) (Estimate, Status) {
 
 // decidedAt is the moment after which a reading completes a request's estimate.
 func (e *Estimator) decidedAt(r *request) float64 {
-	if e.kind == VLLM && r.left() && !r.firstToken.known() && r.nextStep == nil {
+	if e.kind != DJL && r.left() && !r.firstToken.known() && r.nextStep == nil {
 		return r.End + stepWait
 	}
 	return r.end()
@@ -258,12 +275,12 @@ func (e *Estimator) decidedAt(r *request) float64 {
 
 // startOf returns when work on a request's prompt began, or its end if that came first.
 func (e *Estimator) startOf(r *request) (bounds, bool) {
-	// These figures were checked against the request's own length, whatever else the server did.
-	if e.kind == VLLM && r.counted[endHistogram] == found {
+	doubted := e.doubted+distrust > r.Sent
+	// Figures that came with just this request's length are its own, whatever else the server did.
+	if e.kind == VLLM && r.counted[endHistogram] == found && (!doubted || r.endedAlone && r.transit < usualTransit) {
 		return r.start, true
 	}
-	// All the others rest on the order of requests.
-	if e.doubted+distrust > r.Sent {
+	if doubted {
 		return bounds{}, false
 	}
 	if e.kind == DJL {

@@ -5,8 +5,13 @@ package batching
 func (e *Estimator) firstTokenCandidate(r *request, w window) (candidate, bool) {
 	at := e.firstTokenIn(r, w)
 	c := candidate{request: r, value: between(at.low-r.Sent-usualTransit, at.high-r.Sent), shortfall: longestTransit}
-	if r.Streamed && !r.firstTokenCameIn(w) {
+	switch {
+	case r.left() && r.FirstToken == 0 && r.End < w.to():
+		c.cost = 2 // the server may not have noticed
+	case r.Streamed && !r.firstTokenCameIn(w):
 		c.cost = unlikely // possible, since a server holds back the start of a tool call
+	case r.Streamed:
+		c.cost = max(0, r.FirstToken-w.after.Asked) / secondsPerCost
 	}
 	return c, true
 }
@@ -33,6 +38,9 @@ func (e *Estimator) learnFirstTokens(counted []candidate, w window) {
 	share(times, total)
 	for i, c := range counted {
 		c.firstToken = times[i]
+		if c.FirstToken > 0 && misfit(bounds{low: c.FirstToken - longestTransit/2, high: c.FirstToken}, times[i].best) > 0 {
+			c.firstToken = c.anyFirstToken() // the sum was somebody else's
+		}
 	}
 	e.joinSteps(counted)
 }

@@ -8,8 +8,8 @@ import (
 const (
 	// secondsPerCost weighs a sum's misfit against the candidates' costs.
 	secondsPerCost = 0.01
-	// certain is the cost of a request that this growth must have counted.
-	certain = -1000.0
+	// certain is the cost of a request that this growth must have counted, unless an earlier one was misread.
+	certain = -30.0
 	// unlikely is the cost of one that is picked only when no other will do.
 	unlikely = 50.0
 	// The search looks at this many candidates beyond the count, and makes this many exchanges.
@@ -74,16 +74,3 @@ func sumOf(candidates []candidate) (sum bounds) {
 }
 
 func misfit(sum bounds, seconds float64) float64 { return max(0, sum.low-seconds, seconds-sum.high) }
-
-// moments returns when each request's wait ended, given what the waits add up to.
-func moments(counted []candidate, growth Total) []bounds {
-	times := make([]bounds, len(counted))
-	for i, c := range counted {
-		times[i] = c.value
-	}
-	share(times, growth.Seconds)
-	for i, c := range counted {
-		times[i] = times[i].plus(exactly(c.Sent))
-	}
-	return times
-}

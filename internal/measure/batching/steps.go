@@ -85,7 +85,14 @@ func (e *Estimator) startOfStep(s *step) float64 {
 // prefillGuess also reports whether another request of the step has shown its start.
 func (e *Estimator) prefillGuess(r *request) (guess bounds, shown bool) {
 	s := e.stepOf(r)
-	return between(0, r.firstToken.high-r.Sent).near(s.end - e.startOfStep(s)), s.start > 0
+	guess = between(0, r.firstToken.high-r.Sent)
+	if e.kind == SGLang && r.start.known() {
+		guess = r.firstToken.minus(r.start).within(0, guess.high)
+	}
+	if r.startGuess > 0 {
+		return guess.near(s.end - r.startGuess), false
+	}
+	return guess.near(s.end - e.startOfStep(s)), s.start > 0
 }
 
 // learnPrefills shares a window's growth in prefill time among the requests that it counted.
@@ -99,7 +106,7 @@ func (e *Estimator) learnPrefills(counted []candidate, w window) {
 		s := e.stepOf(c.request)
 		c.prefill = prefills[i]
 		e.prefills.add(e.work(s), c.prefill.best)
-		if c.prefill.error() < sameStep { // the latest start counts, since a split prompt began earlier
+		if e.kind == SGLang || c.prefill.error() < sameStep { // the latest start counts, since a split prompt began earlier
 			s.start = max(s.start, s.end-c.prefill.best)
 		}
 	}

@@ -2,6 +2,7 @@ package batching
 
 import (
 	"cmp"
+	"math"
 	"slices"
 )
 
@@ -9,10 +10,9 @@ import (
 type histogram int
 
 const (
-	startHistogram      histogram = iota // the first: a queue time, or vLLM's time to first token
-	firstTokenHistogram                  // SGLang's
-	prefillHistogram                     // SGLang's, at the end of the prefill
-	handoverHistogram                    // DJL Serving's, when its batch takes the request
+	startHistogram    histogram = iota // the first: a time to first token, or DJL Serving's queue time
+	prefillHistogram                   // SGLang's, at the end of the prefill
+	handoverHistogram                  // DJL Serving's, when its batch takes the request
 	endHistogram
 	histograms
 )
@@ -47,8 +47,10 @@ type track struct {
 	// candidate reports false for a request that cannot have been counted in the window.
 	candidate func(*request, window) (candidate, bool)
 	// learn draws conclusions from the requests that a window counted, which may be none.
-	learn func([]candidate, window)
-	after *track // whose conclusions this one needs; may be nil
+	learn     func([]candidate, window)
+	after     *track  // whose conclusions this one needs; may be nil
+	delay     float64 // how much more of the proxy's view it needs
+	unordered bool    // the server does not go by the order of arrival
 
 	readings []Reading // the last one worked through, and those that follow
 }
@@ -63,11 +65,11 @@ func (t *track) covered() float64 {
 // follow works through a track's readings, as far as the proxy's own view has caught up.
 func (e *Estimator) follow(t *track, now float64) {
 	ready := func(i int) bool {
-		return i < len(t.readings) && now >= t.readings[i].Answered+grace &&
+		return i < len(t.readings) && now >= t.readings[i].Answered+grace+t.delay &&
 			(t.after == nil || t.after.covered() >= t.readings[i].Asked)
 	}
 	for ready(1) {
-		overdue := now >= t.readings[1].Answered+patience
+		overdue := now >= t.readings[1].Answered+patience+t.delay
 		switch {
 		case e.explain(t, window{t.readings[0], t.readings[1]}, overdue):
 			t.readings = t.readings[1:]
@@ -89,7 +91,8 @@ func (e *Estimator) explain(t *track, w window, overdue bool) bool {
 		t.learn(nil, w)
 		return growth.Seconds < 1e-6
 	}
-	picked, ok := match(e.candidates(t, w), growth)
+	candidates := e.candidates(t, w)
+	picked, ok := match(candidates, growth)
 	if !ok || !overdue && slices.ContainsFunc(picked, func(c candidate) bool { return c.cost >= unlikely }) {
 		return false
 	}
@@ -102,8 +105,22 @@ func (e *Estimator) explain(t *track, w window, overdue bool) bool {
 			r.passedOver++
 		}
 	}
+	if t.histogram == startHistogram {
+		noteLookalikes(picked, candidates[len(picked):], w)
+	}
 	t.learn(picked, w)
 	return true
+}
+
+// noteLookalikes marks the requests that came too close together to be told apart.
+func noteLookalikes(picked, spare []candidate, w window) {
+	for _, out := range spare {
+		for _, in := range picked {
+			if math.Abs(in.Sent-out.Sent) < 2*usualTransit {
+				in.earliestStart, out.earliestStart = cmp.Or(in.earliestStart, w.from()), cmp.Or(out.earliestStart, w.from())
+			}
+		}
+	}
 }
 
 func (e *Estimator) candidates(t *track, w window) []candidate {
@@ -119,7 +136,7 @@ func (e *Estimator) candidates(t *track, w window) []candidate {
 		if !ok {
 			continue
 		}
-		if t.histogram != endHistogram {
+		if t.histogram != endHistogram && !t.unordered {
 			c.cost += placeCost * (float64(len(candidates)) + min(r.passedOver, 8))
 			c.excess = longestTransit / 2
 		}
@@ -134,8 +151,16 @@ func (e *Estimator) candidates(t *track, w window) []candidate {
 // disagree notes growth that the proxy's requests do not explain. In the last histogram it means outside
 // traffic. An unexplained start may also be one of ours, which must not be taken to be waiting still.
 func (e *Estimator) disagree(t *track, w window) {
-	if t == e.tracks[len(e.tracks)-1] {
-		e.doubted = max(e.doubted, w.to())
+	concerned := slices.ContainsFunc(e.requests, func(r *request) bool {
+		return r.Sent < w.after.Asked-grace && r.end() > w.from()
+	})
+	if concerned && t == e.tracks[len(e.tracks)-1] {
+		// One misfit alone is more likely a stall of the server's front end.
+		surplus := int(t.total(w.after).since(t.total(w.before)).Count) > len(e.candidates(t, w))
+		if surplus || !t.unordered && w.to() < e.misfitAt+distrust {
+			e.doubted = max(e.doubted, w.to())
+		}
+		e.misfitAt = w.to()
 	}
 	if t.histogram == startHistogram {
 		for _, c := range e.candidates(t, w) {
@@ -155,7 +180,7 @@ func learnTransit(ended []candidate, lengths float64) {
 		lengths -= c.End - c.Sent
 	}
 	for _, c := range ended {
-		c.transit = max(0, -lengths/float64(len(ended)))
+		c.transit, c.endedAlone = max(0, -lengths/float64(len(ended))), len(ended) == 1
 	}
 }
 
@@ -171,7 +196,7 @@ func (e *Estimator) endTrack(learn func([]candidate, window)) *track {
 				c.value = between(max(r.End, w.from())-r.Sent-usualTransit, min(e.endDue(r), w.to())-r.Sent)
 				c.cost += 2
 			}
-			return c, r.end() < w.to()+patience
+			return c, r.end() < w.to()+grace+2*e.stall
 		},
 	}
 }

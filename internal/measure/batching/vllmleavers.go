@@ -64,5 +64,5 @@ func (e *Estimator) stepUnderWay(r *request) (start float64, ok bool) {
 		start = e.startOfStep(&shared)
 		return start, start > r.Sent && shared.lastSent > r.Sent-atOnce // nobody is served ahead of it
 	}
-	return max(r.Sent+usualIntake, r.previousStepEnd), r.unqueued
+	return max(r.Sent+usualTransit, r.previousStepEnd), r.unqueued
 }

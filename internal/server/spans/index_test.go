@@ -1,0 +1,115 @@
+package spans
+
+import (
+	"encoding/binary"
+	"math"
+	"testing"
+	"time"
+
+	common "go.opentelemetry.io/proto/otlp/common/v1"
+	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
+
+	"waitscope/internal/measure/known"
+	"waitscope/proxy"
+)
+
+const ms = time.Millisecond
+
+func requestSpan(trace uint32, id byte) (s proxy.Span) {
+	binary.BigEndian.PutUint32(s.TraceID[:], trace)
+	s.ID[0] = id
+	return s
+}
+
+func child(of proxy.Span, name string, id, parent byte, start, end time.Duration) *tracepb.Span {
+	return &tracepb.Span{
+		Name: name, TraceId: of.TraceID[:], SpanId: []byte{id, 7: 0}, ParentSpanId: []byte{parent, 7: 0},
+		StartTimeUnixNano: uint64(start), EndTimeUnixNano: uint64(end),
+	}
+}
+
+func vllmSpan(of proxy.Span, firstToken float64) *tracepb.Span {
+	s := child(of, "llm_request", 99, of.ID[0], 0, time.Second)
+	for name, seconds := range map[string]float64{
+		"time_in_queue": 0.001, "time_to_first_token": firstToken, "time_in_model_prefill": 0.125, "time_in_model_decode": 0.5,
+	} {
+		value := &common.AnyValue{Value: &common.AnyValue_DoubleValue{DoubleValue: seconds}}
+		s.Attributes = append(s.Attributes, &common.KeyValue{Key: "gen_ai.latency." + name, Value: value})
+	}
+	return s
+}
+
+func (x *Index) add(spans ...*tracepb.Span) { x.Add(export(spans...).ResourceSpans) }
+
+func wantTimes(t *testing.T, x *Index, request proxy.Span, want Times) {
+	t.Helper()
+	if got, found := x.Find(request); !found || got != want {
+		t.Errorf("got %+v (found: %t), want %+v", got, found, want)
+	}
+}
+
+func TestVLLMsQueueIsAllTheTimeBeforeItsPrefill(t *testing.T) {
+	var x Index
+	request := requestSpan(1, 1)
+	x.add(vllmSpan(request, 0.5))
+	wantTimes(t, &x, request, Times{375 * ms, known.Of(125 * ms), known.Of(500 * ms)})
+	x.Forget(request)
+	if _, found := x.Find(request); found {
+		t.Error("found after Forget")
+	}
+}
+
+func TestSGLangsSpansComeApartAndRequestsMayShareATrace(t *testing.T) {
+	var x Index
+	first, second := requestSpan(1, 10), requestSpan(1, 20)
+	first.ParentID[0], second.ParentID[0] = 1, 1
+	for request, wait := range map[proxy.Span]time.Duration{first: 40 * ms, second: 900 * ms} {
+		id := request.ID[0]
+		x.add(child(request, "prefill_waiting", id+3, id+2, 10*ms, wait), child(request, "prefill_forward", id+4, id+2, wait, wait+30*ms))
+		if _, found := x.Find(request); found {
+			t.Error("found without its arrival")
+		}
+		x.add(child(request, "Scheduler [TP 0] (host:a | pid:1)", id+2, id+1, 0, time.Second),
+			child(request, "unified Req 1a2b", id+1, id, 0, time.Second))
+	}
+	wantTimes(t, &x, first, Times{Queue: 40 * ms, Prefill: known.Of(30 * ms)})
+	wantTimes(t, &x, second, Times{Queue: 900 * ms, Prefill: known.Of(30 * ms)})
+}
+
+func TestSpansThatMakeNoSenseGiveNoTimes(t *testing.T) {
+	request := requestSpan(1, 1)
+	shortID := vllmSpan(request, 0.5)
+	shortID.TraceId = shortID.TraceId[:3]
+	for name, s := range map[string]*tracepb.Span{
+		"NaN": vllmSpan(request, math.NaN()), "negative": vllmSpan(request, -1), "endless": vllmSpan(request, 1e300),
+		"a short id": shortID, "no times": child(request, "llm_request", 2, 1, 0, 1), "nil": nil,
+	} {
+		var x Index
+		x.add(s)
+		if times, found := x.Find(request); found {
+			t.Errorf("%s gave %+v", name, times)
+		}
+	}
+}
+
+func TestTheIndexIsBoundedAndKeepsTheNewest(t *testing.T) {
+	var x Index
+	s := vllmSpan(requestSpan(0, 1), 0.5)
+	message := export(s).ResourceSpans
+	const count = 2*maxKept + 10
+	for i := range uint32(count) {
+		binary.BigEndian.PutUint32(s.TraceId, i)
+		x.Add(message)
+	}
+	_, oldest := x.Find(requestSpan(0, 1))
+	_, newest := x.Find(requestSpan(count-1, 1))
+	if kept := len(x.older) + len(x.newer); oldest || !newest || kept > 2*maxKept || x.Received() != count {
+		t.Errorf("%d kept of %d; the oldest: %t; the newest: %t", kept, x.Received(), oldest, newest)
+	}
+	for range 2 * maxInTrace {
+		x.Add(message)
+	}
+	if kept := len(x.newer[[16]byte(s.TraceId)]); kept != maxInTrace {
+		t.Errorf("%d kept of one trace", kept)
+	}
+}
