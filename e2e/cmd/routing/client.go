@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -28,28 +29,40 @@ type client struct {
 	failures []error
 }
 
+// errBehind ends a run whose queues keep growing.
+var errBehind = errors.New("did not keep up")
+
+// play allows as long again as the arrivals last, and a little more, for the last reply to end.
 func play(w workload, to target, speedUp float64) ([]sample, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), scale(2*w.length()+time.Minute, 1/speedUp))
+	defer cancel()
 	c := &client{target: to, speedUp: speedUp, http: &http.Client{
-		Transport: &http.Transport{MaxIdleConnsPerHost: 1000}, Timeout: 5 * time.Minute,
+		Transport: &http.Transport{MaxIdleConnsPerHost: 1000, IdleConnTimeout: 30 * time.Second},
 	}}
 	defer c.http.CloseIdleConnections()
 	var sessions sync.WaitGroup
 	began := time.Now()
 	for _, s := range w.sessions {
 		time.Sleep(time.Until(began.Add(scale(s.start, 1/speedUp))))
-		sessions.Go(func() { c.converse(s) })
+		sessions.Go(func() { c.converse(ctx, s) })
 	}
 	sessions.Wait()
+	if ctx.Err() != nil {
+		return nil, errBehind
+	}
 	if len(c.failures) > 0 {
 		return nil, fmt.Errorf("%d of %d requests failed, the first with: %w", len(c.failures), w.requests(), c.failures[0])
 	}
 	return c.samples, nil
 }
 
-func (c *client) converse(s session) {
+func (c *client) converse(ctx context.Context, s session) {
 	for _, t := range s.turns {
 		time.Sleep(scale(t.pause, 1/c.speedUp))
-		got, err := c.ask(s.conversation, t)
+		got, err := c.ask(ctx, s.conversation, t)
+		if ctx.Err() != nil {
+			return
+		}
 		c.mu.Lock()
 		if err != nil {
 			c.failures = append(c.failures, err)
@@ -59,9 +72,9 @@ func (c *client) converse(s session) {
 	}
 }
 
-func (c *client) ask(conversation uint64, t turn) (got sample, err error) {
+func (c *client) ask(ctx context.Context, conversation uint64, t turn) (got sample, err error) {
 	body := fmt.Appendf(nil, `{"model":%q,"stream":true,"max_tokens":%d,"prompt":"%s"}`, rig.Model, t.output, t.text())
-	request, err := http.NewRequest(http.MethodPost, c.url+"/v1/completions", bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.url+"/v1/completions", bytes.NewReader(body))
 	if err != nil {
 		return got, err
 	}

@@ -56,7 +56,7 @@ func report(w io.Writer, outcomes []outcome, all []balancer) (missed int) {
 	for _, out := range outcomes {
 		fmt.Fprintf(table, "\n%s\t%s", out.workload, out.fleet)
 		for _, f := range out.figures {
-			fmt.Fprintf(table, "\t%.2f / %.2f (%.0f%%)", f.mean, f.p95, 100*f.cached)
+			fmt.Fprint(table, "\t", f)
 		}
 	}
 	fmt.Fprint(table, "\n\nworkload\tservers\tfigure\ttimes waitscope's\ttarget\t\n")

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"errors"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -51,10 +53,15 @@ func runSleeping(t rig.T, sc scenario, all []balancer, rate float64) outcome {
 
 func measure(t rig.T, b balancer, w workload, to target, speedUp float64) figures {
 	samples, err := play(w, to, speedUp)
-	if err != nil {
+	result := figures{mean: math.Inf(1), p95: math.Inf(1)}
+	switch {
+	case err == nil:
+		result = summarize(samples)
+	case !errors.Is(err, errBehind):
 		t.Fatalf("%s: %v", b.name, err)
 	}
-	return summarize(samples)
+	t.Logf("  %s: %s", b.name, result)
+	return result
 }
 
 // runLlama runs small agents on two new llama-servers for each balancer. They need the CPU, so the

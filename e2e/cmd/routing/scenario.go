@@ -1,6 +1,8 @@
 package main
 
 import (
+	"fmt"
+	"math"
 	"math/rand/v2"
 	"path/filepath"
 	"slices"
@@ -66,8 +68,15 @@ type sample struct {
 
 // figures sum up one balancer in one scenario.
 type figures struct {
-	mean, p95 float64 // seconds
+	mean, p95 float64 // seconds; infinite if it did not keep up
 	cached    float64 // the share of all prompt tokens
+}
+
+func (f figures) String() string {
+	if math.IsInf(f.mean, 1) {
+		return errBehind.Error()
+	}
+	return fmt.Sprintf("%.2f / %.2f (%.0f%%)", f.mean, f.p95, 100*f.cached)
 }
 
 func summarize(samples []sample) figures {

@@ -44,7 +44,11 @@ func (s *sleepingServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, fmt.Sprint("not one of the benchmark's prompts: ", err), http.StatusBadRequest)
 		return
 	}
-	s.slots <- struct{}{}
+	select {
+	case s.slots <- struct{}{}:
+	case <-r.Context().Done():
+		return
+	}
 	began := time.Now()
 	j := s.begin(t, began)
 	prefill, decode := scale(j.prefill, 1/s.speedUp), scale(j.decode, 1/s.speedUp)

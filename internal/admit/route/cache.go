@@ -131,7 +131,7 @@ func remembered(prompt prefix.Prompt) []prefix.Mark {
 }
 
 func (c *cache) touch(mark prefix.Mark, forks int32) {
-	const maxForks = 1000
+	const maxForks = 30 // so that reading shared text again is never taken to be free
 	before, _, _ := c.find(mark)
 	c.newer[mark.Hash] = use{prompt: c.last, forks: min(maxForks, before.forks+forks)}
 }

@@ -1,6 +1,9 @@
 package route
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // option is a candidate with what the request would meet there.
 type option struct {
@@ -55,7 +58,7 @@ func sumUp(options []option) fleet {
 	for i := range options {
 		o := &options[i]
 		all.best = all.best.best(o.pace)
-		if o.cached > all.longest.cached {
+		if cmp.Or(cmp.Compare(o.cached, all.longest.cached), cmp.Compare(o.forks, all.longest.forks)) > 0 {
 			all.longest = o.match
 		}
 		found, stored = found+o.server.cache.capacity.found, stored+o.server.cache.capacity.stored

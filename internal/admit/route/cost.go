@@ -41,13 +41,19 @@ func (o *option) setCost(all *fleet, now time.Time) {
 	fastSlot := fastSlotWeight * full * saves * (tokens*o.pace.perToken + o.pace.decode)
 	crowding := crowdWeight * full * full * (prefill + all.best.decode)
 
-	o.cost = wait + evictions + laterTurns + fastSlot + crowding
+	charges := evictions + laterTurns + fastSlot + crowding
+	if o.cached > 0 && o.cached == all.longest.cached {
+		charges *= all.longest.sharedPart() // a conversation leaves its home only for a shorter wait
+	}
+	o.cost = wait + charges
 }
 
 // ownTokens is how much of the prefill counts against the request. Text that many prompts share,
 // such as a system prompt, is read once for all of them, so they share its cost and can spread.
 func (o *option) ownTokens(all *fleet) float64 {
-	forks := float64(all.longest.forks)
-	shared := (all.longest.cached - o.cached) * forks / (forks + 1)
+	shared := (all.longest.cached - o.cached) * all.longest.sharedPart()
 	return max(0, o.uncached-shared-stillThere*(o.seen-o.cached))
 }
+
+// sharedPart is 0 for a conversation's own text, and nears 1 as more prompts branch from it.
+func (m match) sharedPart() float64 { return float64(m.forks) / float64(m.forks+1) }

@@ -62,7 +62,7 @@ func without[T comparable](list []T, item T) []T {
 
 func (s *server) begin(request *Request, o *option, now time.Time) {
 	s.occupancy.add(1, now)
-	s.occupancy.window = 5 * o.pace.stay()
+	s.occupancy.window = 2 * o.pace.stay()
 	request.run = &run{
 		server: s, model: request.Model, added: s.cache.add(request), began: now,
 		prefillEnds: now.Add(duration(o.queue + o.load + o.prefill)), uncached: o.uncached, ahead: o.ahead,
@@ -82,7 +82,7 @@ func (s *server) end(request *Request, result Result, now time.Time) {
 		return
 	}
 	if result.Cached.OK && result.Input.V > 0 {
-		cached := float64(request.Tokens) * min(1, float64(result.Cached.V)/float64(result.Input.V))
+		cached := float64(request.Tokens) * min(1, max(0, float64(result.Cached.V)/float64(result.Input.V)))
 		s.cache.learn(ended.added, cached)
 		ended.uncached = float64(request.Tokens) - cached
 	}

@@ -53,14 +53,15 @@ func (s *speed) freshness(now time.Time) float64 {
 func (s *speed) learn(r *run, result Result, now time.Time) {
 	keep := memory * s.freshness(now)
 	s.updated = now
-	if !r.loadEnds.IsZero() && result.Load.OK {
-		s.load.add(result.Load.V.Seconds(), 0.5) // loads are rare
+	load := max(0, result.Load.V.Seconds())
+	if !r.loadEnds.IsZero() {
+		if !result.Load.OK {
+			return // its other times hide the load
+		}
+		s.load.add(load, 0.5) // loads are rare
 	}
-	if !r.loadEnds.IsZero() && !result.Load.OK {
-		return // its other times hide the load
-	}
-	stay := (now.Sub(r.began) - result.Load.V).Seconds()
-	prefill, decode := result.Prefill.V.Seconds(), result.Decode.V.Seconds()
+	stay := max(0, now.Sub(r.began).Seconds()-load)
+	prefill, decode := max(0, result.Prefill.V.Seconds()), max(0, result.Decode.V.Seconds())
 	switch {
 	case result.Prefill.OK:
 		s.fit.add(r.uncached, r.ahead, prefill, keep)

@@ -2,6 +2,7 @@ package prefix
 
 import (
 	"math/rand/v2"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -26,7 +27,7 @@ func TestCuttingChangesNoMark(t *testing.T) {
 		cut.Add(rest[:n])
 		rest = rest[n:]
 	}
-	if got, want := Join("m", &cut), promptOf("m", whole); !slices.Equal(got.Marks, want.Marks) || got.Bytes != len(whole) {
+	if got, want := Join("m", &cut), promptOf("m", whole); !reflect.DeepEqual(got, want) || got.Bytes != len(whole) {
 		t.Errorf("got %d marks for %d bytes, want %d", len(got.Marks), got.Bytes, len(want.Marks))
 	}
 }
@@ -61,5 +62,17 @@ func TestOnlyTheLatestAreKept(t *testing.T) {
 	recent, _ := seen.Longest(Prompt{Marks: []Mark{{2 * generation, 1}}})
 	if kept := len(seen.newer) + len(seen.older); oldest != 0 || recent != 1 || kept > 2*generation {
 		t.Errorf("the oldest gives %d and a recent one %d, with %d kept", oldest, recent, kept)
+	}
+}
+
+func TestTheTailHasTheEndOfThePreviousTurn(t *testing.T) {
+	system, turn := strings.Repeat("s", 200_000), strings.Repeat("t", 600)
+	before, after := promptOf("m", system+turn), promptOf("m", system+turn+strings.Repeat("u", 4000))
+	end := before.Tail[len(before.Tail)-1]
+	if end.Bytes <= len(system) || !slices.Contains(after.Tail, end) || len(after.Tail) > tailMarks {
+		t.Errorf("the turn ends at %v, and the next one's tail is %v", end, after.Tail)
+	}
+	if other := promptOf("m", system+strings.Repeat("x", 4000)); slices.Contains(other.Tail, end) {
+		t.Error("another conversation has the same end")
 	}
 }
