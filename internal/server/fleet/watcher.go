@@ -37,7 +37,7 @@ type watcher struct {
 func newWatcher(f *Fleet, server config.Server, live *status.Live) (w *watcher, err error) {
 	w = &watcher{fleet: f, name: server.Name, givenSlots: server.Scrape.Slots, log: f.options.Log, status: live}
 	if server.Listed {
-		w.log = w.log.With("server", server.Name)
+		w.log = w.log.With("upstream", server.Name)
 	}
 	scraping := server.Scrape
 	scraping.Log, scraping.OnSnapshot = w.log, w.onSnapshot
