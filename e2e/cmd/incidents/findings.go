@@ -70,7 +70,8 @@ func (s *stage) judgeFindings(name string, r report, causes ...cause) {
 		if s.verbose {
 			s.t.Logf("  %s, %s: [%s] %s %s", s.kind.name, name, f.Kind, f.Text, f.Advice)
 		}
-		claims.expect(slices.ContainsFunc(causes, func(c cause) bool { return c.kind == f.Kind }), "a wrong cause, %s: %s", f.Kind, f.Text)
+		expected := slices.ContainsFunc(causes, func(c cause) bool { return c.kind == f.Kind })
+		claims.expect(expected, "a wrong cause, %s: %s", f.Kind, f.Text)
 		claims.expect(f.Advice != "", "%s has no advice", f.Kind)
 	}
 	for _, c := range causes {
