@@ -33,7 +33,7 @@ func TestLlamaWebPageWithABasicPassword(t *testing.T) {
 			checkRecord(t, p.Inferences(1)[0], fields{"outcome": "ok", "key": "default", "stream": true, "output_tokens": 8, "ttft_ms": present})
 			for _, record := range p.Records() {
 				if record.Status == 403 {
-					t.Logf("the page was refused %s %s", record.Method, record.Path)
+					t.Errorf("the page was refused %s %s", record.Method, record.Path)
 				}
 			}
 		})
