@@ -81,7 +81,8 @@ func (b *backend) candidate(model string, limits *GateOptions, now time.Time) ro
 	view := b.view.Load()
 	use := b.models.of(view.slotSet(modelKey(model)))
 	defer b.models.forgetIfIdle(use)
-	c := route.Candidate{Name: b.name, Slots: use.replaySlots(view), Loaded: use.isWarm(view) || use.isLoaded(view) && !view.Asleep}
+	loaded := use.isWarm(view) || use.isLoaded(view) && !view.Asleep
+	c := route.Candidate{Name: b.name, Slots: use.replaySlots(view), Loaded: loaded}
 	c.Used, c.Limit = b.usedOfLimit(use, limits)
 	if now.Sub(view.SampledAt) < freshScrape {
 		c.Outside = b.bypass.Excess()
@@ -115,7 +116,8 @@ func (x *exchange) routeEnded(record *Record) {
 		result = route.Result{
 			Served: record.ModelAccepted,
 			Input:  known.From(record.InputTokens), Cached: known.From(record.CachedTokens), Output: known.From(record.OutputTokens),
-			Load: durationOf(record.LoadMs), Prefill: durationOf(cmp.Or(record.PrefillMs, record.QueueAndPrefillMs)), Decode: durationOf(record.DecodeMs),
+			Load: durationOf(record.LoadMs), Decode: durationOf(record.DecodeMs),
+			Prefill: durationOf(cmp.Or(record.PrefillMs, record.QueueAndPrefillMs)),
 		}
 	}
 	x.proxy.routing.with(func(router *route.Router) { router.Ended(x.routed, result, time.Now()) })

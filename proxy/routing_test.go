@@ -44,7 +44,8 @@ func TestATurnWaitsForTheServerThatHasItsPromptAndOthersGoAhead(t *testing.T) {
 	home := receive(t, r.records).Upstream
 	receive(t, calls).finish()
 	if turn := receive(t, r.records); turn.Upstream != home || turn.UpstreamReason != "cache" || newcomer.Upstream == home {
-		t.Errorf("the home is %s; the turn went to %s for %s, and the newcomer to %s", home, turn.Upstream, turn.UpstreamReason, newcomer.Upstream)
+		t.Errorf("the home is %s; the turn went to %s for %s, and the newcomer to %s",
+			home, turn.Upstream, turn.UpstreamReason, newcomer.Upstream)
 	}
 }
 

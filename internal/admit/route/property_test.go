@@ -21,7 +21,8 @@ func wildResult(random *rand.Rand) Result {
 		return known.Duration{V: time.Duration(f.V), OK: f.OK}
 	}
 	return Result{
-		Served: random.IntN(4) > 0, Input: figure(), Cached: figure(), Output: figure(), Load: span(), Prefill: span(), Decode: span(),
+		Served: random.IntN(4) > 0, Input: figure(), Cached: figure(), Output: figure(),
+		Load: span(), Prefill: span(), Decode: span(),
 	}
 }
 
@@ -65,7 +66,8 @@ func TestEveryCountReturnsToZero(t *testing.T) {
 		}
 		for s := range servers {
 			if len(s.running) != 0 || len(s.awaiting) != 0 || s.occupancy.count != 0 {
-				t.Fatalf("seed %d leaves %d running, %d holding out and a count of %d", seed, len(s.running), len(s.awaiting), s.occupancy.count)
+				t.Fatalf("seed %d leaves %d running, %d holding out and a count of %d",
+					seed, len(s.running), len(s.awaiting), s.occupancy.count)
 			}
 		}
 	}

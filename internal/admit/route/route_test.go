@@ -106,7 +106,8 @@ func TestLoadTime(t *testing.T) {
 		r := newRig(t, 4, "cold", "slow")
 		r.perToken["slow"] = 3 * time.Millisecond
 		r.teach().candidate("cold").Loaded = false
-		r.end(r.put("cold", r.request(text("load", 1000))), Result{Served: true, Load: known.Of(load), Prefill: known.Of(time.Second)})
+		loaded := Result{Served: true, Load: known.Of(load), Prefill: known.Of(time.Second)}
+		r.end(r.put("cold", r.request(text("load", 1000))), loaded)
 		r.wantAlways(text("new", 5000), want.Name, want.Reason)
 	}
 }
@@ -280,12 +281,24 @@ func TestAChoiceIsChargedForWhatItEvicts(t *testing.T) {
 	r.wantAlways(text("crowded10-9", 1100), "crowded", Cache)
 }
 
+func TestShortTurnsDoNotMakeAServerSeemSlow(t *testing.T) {
+	const overhead, perToken = 0.03, 0.0001
+	var fit prefillFit
+	fit.add(4000, 0, overhead+4000*perToken, 1)
+	for range 500 {
+		fit.add(30, 0, overhead+30*perToken, 1)
+	}
+	if got, _ := fit.solve(); got > 2*perToken {
+		t.Errorf("got %v a token, want about %v", got, perToken)
+	}
+}
+
 func TestWaitingForOtherPrefillsIsLearned(t *testing.T) {
 	for _, want := range []float64{0, 0.5, 1} {
 		var fit prefillFit
 		for i := range 20 {
 			own, ahead := float64(100+70*i), float64(i%3*900)
-			fit.add(own, ahead, 0.002*(own+want*ahead), memory)
+			fit.add(own, ahead, 0.002*(own+want*ahead), 1)
 		}
 		if perToken, sharing := fit.solve(); math.Abs(perToken-0.002) > 1e-9 || math.Abs(sharing-want) > 1e-6 {
 			t.Errorf("got %v a token and sharing of %v, want 0.002 and %v", perToken, sharing, want)

@@ -51,7 +51,7 @@ func (s *speed) freshness(now time.Time) float64 {
 }
 
 func (s *speed) learn(r *run, result Result, now time.Time) {
-	keep := memory * s.freshness(now)
+	freshness := s.freshness(now)
 	s.updated = now
 	load := max(0, result.Load.V.Seconds())
 	if !r.loadEnds.IsZero() {
@@ -64,14 +64,15 @@ func (s *speed) learn(r *run, result Result, now time.Time) {
 	prefill, decode := max(0, result.Prefill.V.Seconds()), max(0, result.Decode.V.Seconds())
 	switch {
 	case result.Prefill.OK:
-		s.fit.add(r.uncached, r.ahead, prefill, keep)
+		s.fit.add(r.uncached, r.ahead, prefill, freshness)
 	case !result.Decode.OK && result.Output.V == 0: // such as an embedding, which is all prefill
 		prefill = stay
-		s.fit.add(r.uncached, r.ahead, prefill, keep)
+		s.fit.add(r.uncached, r.ahead, prefill, freshness)
 	}
 	if !result.Decode.OK {
 		decode = max(0, stay-prefill)
 	}
+	keep := memory * freshness
 	s.prefill.add(prefill, keep)
 	s.decode.add(decode, keep)
 	s.decodeSquared.add(decode*decode, keep)
@@ -92,8 +93,11 @@ func (s *speed) pace() pace {
 // fields are the fading sums of the products of those three.
 type prefillFit struct{ ownOwn, ownAhead, aheadAhead, ownTime, aheadTime float64 }
 
-func (f *prefillFit) add(own, ahead, seconds, keep float64) {
+func (f *prefillFit) add(own, ahead, seconds, freshness float64) {
 	own, seconds = max(1, own), max(shortest, seconds)
+	// A short prompt's time is mostly overhead, so it displaces little of what long ones have shown.
+	fades := min(1-memory, max((1-memory)/10, own*own/f.ownOwn))
+	keep := (1 - fades) * freshness
 	*f = prefillFit{
 		f.ownOwn*keep + own*own, f.ownAhead*keep + own*ahead, f.aheadAhead*keep + ahead*ahead,
 		f.ownTime*keep + own*seconds, f.aheadTime*keep + ahead*seconds,
