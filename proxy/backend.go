@@ -38,6 +38,7 @@ type backend struct {
 	mu             sync.Mutex
 	draining       bool
 	placed         int
+	sharedAt       time.Time // when another process last had a request in it
 	sent           list.List // of the placements that are in the server, oldest first
 	models         modelTable
 	slots          wait.Slots
@@ -109,7 +110,11 @@ func (b *backend) setState(state ServerState) {
 			b.headersAtStart = known.Value[bool]{}
 		}
 		if state.Running != nil && state.Waiting != nil && state.SampledAt.After(before.SampledAt) {
-			b.bypass.Scraped(*state.Running+*state.Waiting, view.mostSlots(), b.oldestSent(now), now)
+			inServer := *state.Running + *state.Waiting
+			if b.isShared(now) { // theirs cannot be told from strangers'
+				inServer = 0
+			}
+			b.bypass.Scraped(inServer, view.mostSlots(), b.oldestSent(now), now)
 		}
 	})
 	b.health.noteState(before.ServerState, state)
@@ -133,40 +138,51 @@ func (b *backend) place(model string, gate *GateOptions) *placement {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	use := b.models.of(b.view.Load().slotSet(modelKey(model)))
+	b.tellPeers(use.key, 1) // before looking at theirs, so that two cannot both take the last place
 	used, limit := b.usedOfLimit(use, gate)
 	if b.draining || limit > 0 && used >= limit {
+		b.tellPeers(use.key, -1)
 		b.models.forgetIfIdle(use)
 		return nil
 	}
 	b.placed++
 	use.placed++
-	return &placement{backend: b, model: use, setUp: b.setUpLocked(use, gate)}
+	return &placement{backend: b, model: use, toldPeers: use.key, setUp: b.setUpLocked(use, gate)}
 }
 
-// usedOfLimit returns the gate's limit for a model, which is 0 for none, and how many requests count against it.
+// usedOfLimit returns the gate's limit for a model, which is 0 for none, and how many requests count
+// against it. It is for a request that wants a place.
 func (b *backend) usedOfLimit(model *modelUse, gate *GateOptions) (used, limit int) {
+	used, limit, byModel := b.ownUseOfLimit(model, gate)
+	if byModel {
+		return b.withPeers(model.key, used, limit)
+	}
+	return b.withPeers("", used, limit)
+}
+
+func (b *backend) ownUseOfLimit(model *modelUse, gate *GateOptions) (used, limit int, byModel bool) {
 	view := b.view.Load()
 	switch {
 	case gate == nil:
-		return b.placed, 0
+		return b.placed, 0, false
 	case b.settings.Load().Limit > 0:
-		return b.placed, b.settings.Load().Limit
+		return b.placed, b.settings.Load().Limit, false
 	case gate.MaxConcurrent > 0:
-		return b.placed, gate.MaxConcurrent
+		return b.placed, gate.MaxConcurrent, false
 	case view.Loaded == nil && view.Slots == 0 && view.Loading:
-		return b.placed, 1
+		return b.placed, 1, false
 	case view.Loaded == nil:
-		return b.placed, cmp.Or(view.Slots, view.Limit)
+		return b.placed, cmp.Or(view.Slots, view.Limit), false
 	case model.isLoaded(view):
 		// A request that was placed before the server's kind was known may be for this model.
-		return model.placed + b.models.placedUnnamed(), model.statedSlots(view)
+		return model.placed + b.models.placedUnnamed(), model.statedSlots(view), true
 	}
 	// Models that are not loaded share a limit, so that inventing names is no way round the gate.
 	used, limit = b.models.placedUnloaded(view), model.statedSlots(view)
 	if limit == 0 && view.Kind != kindOllama { // the server will state the slots once it has loaded the model
 		limit = 1
 	}
-	return used, limit
+	return used, limit, true
 }
 
 // setUp is the server and the limits that a request met.
@@ -186,6 +202,6 @@ func (b *backend) setUp(model string, gate *GateOptions) setUp {
 
 func (b *backend) setUpLocked(model *modelUse, gate *GateOptions) setUp {
 	view := b.view.Load()
-	_, limit := b.usedOfLimit(model, gate)
+	_, limit, _ := b.ownUseOfLimit(model, gate)
 	return setUp{server: view, slots: model.statedSlots(view), gateLimit: limit}
 }

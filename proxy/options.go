@@ -42,6 +42,7 @@ type Options struct {
 	MaxBodyBytes  int64         // of an inference request; 0 is 512 MiB
 	MaxRequests   int           // open at once; 0 is 20,000
 	Gate          *GateOptions  // nil forwards every request at once
+	Peers         Peers         // nil if there are none
 
 	// The hooks may be nil. They run on the request's goroutine, so they must not block.
 

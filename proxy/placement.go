@@ -11,10 +11,12 @@ import (
 
 // placement is one inference request's part in a backend, whose lock guards it.
 type placement struct {
-	backend *backend
-	model   *modelUse
-	setUp   setUp
-	reason  string
+	backend   *backend
+	model     *modelUse
+	setUp     setUp
+	reason    string
+	toldPeers string // the model as it was counted
+	shared    bool   // it may have queued behind another process's requests
 
 	sentAt  time.Time
 	element *list.Element // in the backend's sent; nil unless it is in the server
@@ -57,7 +59,8 @@ func (p *placement) noteSent(request requestFacts, now time.Time) {
 		if request.model != "" {
 			p.recount(request.model)
 		}
-		p.alone = !request.streamed && b.sent.Len() == 0
+		p.shared = b.isShared(now) && (p.setUp.gateLimit == 0 || p.setUp.gateLimit > p.setUp.slots)
+		p.alone = !request.streamed && b.sent.Len() == 0 && !p.shared
 		p.sentAt, p.element, p.tasks = now, b.sent.PushBack(p), request.tasks
 		p.cold = !p.model.isWarm(view) && (view.Asleep || !view.isLoaded(p.model.key))
 		// Until a model is loaded, the wait for headers is not a queue.
@@ -135,6 +138,7 @@ func (p *placement) leave(reply replyFacts) (side serverSide) {
 			p.learn(view, reply, now)
 		}
 		b.placed--
+		b.tellPeers(p.toldPeers, -1)
 		p.model.placed--
 		b.models.forgetIfIdle(p.model)
 	})
@@ -196,7 +200,7 @@ func (p *placement) serverSideLocked(reply replyFacts) serverSide {
 		return side
 	}
 	side.slot, side.queued = p.place.Estimate(), p.place.Queued()
-	if side.outsideTraffic || side.cold && !reply.load.OK {
+	if side.outsideTraffic || p.shared || side.cold && !reply.load.OK {
 		// When its slot came is unknown, but whoever is behind our own requests is surely waiting.
 		side.slot = wait.Estimate{Waiting: side.slot.Waiting}
 	}

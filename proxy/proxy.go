@@ -3,6 +3,7 @@
 package proxy
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -27,6 +28,7 @@ type Proxy struct {
 	gate    *gate.Gate // used while the policy has one
 	routing *routing
 	pins    *pins
+	peers   Peers
 	held    *heldBytes
 
 	reloading     sync.Mutex
@@ -45,11 +47,13 @@ func New(options Options) (*Proxy, error) {
 	}
 	p.gate = gate.New(rules.gateLimits(), p.totals.setAtGate)
 	p.fleet.Store(new(fleet))
+	p.peers = cmp.Or[Peers](options.Peers, noPeers{})
 	p.apply(rules)
+	p.peers.Notify(p.onPeersChange)
 	return p, nil
 }
 
-// Reload changes every option but Log. Requests that are open keep their rules, except that those at
+// Reload changes every option but Log and Peers. Requests that are open keep their rules, except that those at
 // the gate go to the new servers, under the new limits. A server that is no longer listed finishes
 // what it has. After an error nothing has changed.
 func (p *Proxy) Reload(options Options) error {
@@ -65,6 +69,7 @@ func (p *Proxy) apply(rules *policy) {
 	p.reloading.Lock()
 	defer p.reloading.Unlock()
 	p.gate.SetLimits(rules.gateLimits())
+	p.policy.CompareAndSwap(nil, rules) // a new server's goroutines read it
 	p.setUpstreams(rules.Upstreams)
 	p.policy.Store(rules)
 	p.gate.Refill()

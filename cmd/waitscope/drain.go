@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"waitscope/internal/app/config"
 	"waitscope/internal/human"
 	"waitscope/internal/server/status"
 	"waitscope/internal/tools/inspect"
@@ -21,8 +20,7 @@ type drainCommand struct {
 	Undo    bool          `help:"Put it back in use."`
 	NoWait  bool          `help:"Do not wait until it is empty."`
 	Timeout time.Duration `placeholder:"D" help:"Fail if it is not empty by then. It stays out of use."`
-	Base    string        `placeholder:"URL" help:"The proxy's admin address (by the variables and the file of serve)."`
-	CA      string        `name:"ca" placeholder:"FILE" help:"PEM certificates to trust for an https --base."`
+	adminFlags
 }
 
 func (*drainCommand) Help() string {
@@ -57,25 +55,6 @@ func (c *drainCommand) Run(ctx context.Context, app *app) error {
 		return err
 	}
 	return c.awaitEmpty(ctx, app, admin, server)
-}
-
-func (c *drainCommand) open(app *app) (*inspect.Admin, error) {
-	if c.Base != "" {
-		options, err := config.ScrapeOptions(config.Config{Upstream: c.Base, UpstreamCA: c.CA})
-		if err != nil {
-			return nil, err
-		}
-		return inspect.NewAdmin(options.Upstream, options.TLS)
-	}
-	settings := config.Default()
-	if err := app.completeConfig(&settings); err != nil {
-		return nil, err
-	}
-	address, trusted, err := settings.AdminAddress()
-	if err != nil {
-		return nil, err
-	}
-	return inspect.NewAdmin(address, trusted)
 }
 
 func warnOfUnservedModels(ctx context.Context, app *app, admin *inspect.Admin, drained status.Upstream) error {

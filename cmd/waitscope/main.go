@@ -27,6 +27,7 @@ type commandLine struct {
 	Keys    keysCommand    `cmd:"" help:"Make, list and revoke keys."`
 	Status  statusCommand  `cmd:"" help:"Summarise a server."`
 	Sample  sampleCommand  `cmd:"" help:"Print a server's queue and token count at intervals."`
+	Reload  reloadCommand  `cmd:"" help:"Have the running proxy read its settings again."`
 	Drain   drainCommand   `cmd:"" help:"Take a server out of use without cutting a reply, or put it back."`
 	Doctor  doctorCommand  `cmd:"" help:"Check the set-up and say how to mend it."`
 	History historyCommand `cmd:"" help:"List stored requests, or show one."`

@@ -14,6 +14,7 @@ import (
 	"waitscope/internal/app/config"
 	"waitscope/internal/app/files"
 	"waitscope/internal/app/service"
+	"waitscope/internal/app/upgrade"
 	"waitscope/internal/human"
 	"waitscope/internal/store/spool"
 )
@@ -27,6 +28,8 @@ type serveCommand struct {
 func (*serveCommand) Help() string {
 	return `Each flag is also a variable (--some-name is WAITSCOPE_SOME_NAME) and a line of the config file (some_name). Keys are never flags: WAITSCOPE_UPSTREAM_KEY is the server's, WAITSCOPE_API_KEY a client's and WAITSCOPE_ADMIN_KEY an admin's.
 
+SIGHUP reloads the settings, SIGUSR2 hands over to the program now at this path, and SIGTERM shuts down.
+
 Examples:
 
 	WAITSCOPE_UPSTREAM_KEY=server-key waitscope serve --upstream http://127.0.0.1:8080
@@ -36,6 +39,10 @@ Examples:
 }
 
 func (c *serveCommand) Run(ctx context.Context, app *app) error {
+	// Early, since SIGHUP would otherwise end a process that is still starting.
+	signals := notifyOfChanges()
+	defer signal.Stop(signals)
+	flags := c.Clone()
 	if err := app.completeConfig(&c.Config); err != nil {
 		return err
 	}
@@ -50,6 +57,14 @@ func (c *serveCommand) Run(ctx context.Context, app *app) error {
 	log := slog.New(slog.NewTextHandler(stderr, nil))
 
 	options := service.Options{Config: c.Config, DataDir: dir, Log: log, Stdout: app.stdout}
+	options.ReadConfig = func() (config.Config, error) {
+		settings := flags.Clone()
+		err := settings.Resolve(app.line.Config, app.flagGiven)
+		return settings, err
+	}
+	if options.Process, err = upgrade.New(); err != nil {
+		return err
+	}
 	if options.NeedsFirstKey() {
 		if err := makeFirstKey(app, dir); err != nil {
 			return fmt.Errorf("making the first key: %w; set WAITSCOPE_API_KEY, or give a --data-dir that can be written", err)
@@ -63,13 +78,7 @@ func (c *serveCommand) Run(ctx context.Context, app *app) error {
 	if c.NoAuth {
 		log.Warn("--no-auth: whoever can reach the clients' address can use the model")
 	}
-	select {
-	case <-ctx.Done():
-	case err = <-running.Failed():
-	}
-	log.Info("shutting down; open requests may finish", "limit", c.ShutdownTimeout)
-	running.Shutdown()
-	return err
+	return (&lifecycle{running, log, c.PIDFile}).run(ctx, signals, options.Process.IsUpgrade())
 }
 
 // makeFirstKey shows the key only on a terminal, since any other stderr is likely a log.

@@ -25,7 +25,7 @@ const (
 )
 
 // zeroMeansNone lists the numbers and durations that may be 0.
-var zeroMeansNone = []string{"server_slots", "reply_timeout", "keep_alive", "shutdown_timeout", "limit", "slots"}
+var zeroMeansNone = []string{"server_slots", "reply_timeout", "keep_alive", "shutdown_delay", "shutdown_timeout", "limit", "slots"}
 
 // check gives values their usual spelling, and returns the first setting that is wrong.
 func (c *Config) check() (name string, err error) {

@@ -25,6 +25,7 @@ type Config struct {
 	CORSOrigins    []string      `group:"Clients" name:"cors-origins" placeholder:"ORIGIN" help:"Web origins that may call the proxy from a browser, or * for any."`
 	TrustedProxies []string      `group:"Clients" placeholder:"ADDR" help:"Front proxies, as addresses or ranges like 10.0.0.0/8, whose X-Forwarded-For names the client."`
 	KeepAlive      time.Duration `group:"Clients" placeholder:"D" help:"Send a stream that has been silent this long bytes that its client ignores. Off by default."`
+	PIDFile        string        `group:"Clients" name:"pid-file" placeholder:"FILE" help:"Keep the id of the serving process here; an upgrade changes it."`
 	UserHeader     string        `group:"Clients" placeholder:"NAME" help:"Request header that names the user behind a shared key."`
 
 	ForbidModelControl bool `group:"Clients" help:"Keep Ollama's keep_alive, and its options that reload a model, for admin keys."`
@@ -32,6 +33,7 @@ type Config struct {
 	ClientTimeout   time.Duration `group:"Limits" default:"60s" placeholder:"D" help:"How long a client may stop sending or reading (${default})."`
 	ReplyTimeout    time.Duration `group:"Limits" placeholder:"D" help:"How long the server may stay silent. None by default, since a queue can last minutes."`
 	ShutdownTimeout time.Duration `group:"Limits" default:"30s" placeholder:"D" help:"How long streams may go on after SIGTERM (${default})."`
+	ShutdownDelay   time.Duration `group:"Limits" default:"500ms" placeholder:"D" help:"How long /readyz fails after SIGTERM before new requests are turned away (${default})."`
 	MaxBodyMB       int           `group:"Limits" name:"max-body-mb" default:"512" placeholder:"N" help:"Largest inference request, in MiB (${default})."`
 	MaxRequests     int           `group:"Limits" default:"20000" placeholder:"N" help:"Most requests open at once (${default})."`
 	MaxConcurrent   string        `group:"Limits" placeholder:"N|auto" help:"Hold inference requests beyond this many in a fair queue; auto is the server's slots. Off by default."`

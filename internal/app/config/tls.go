@@ -25,8 +25,8 @@ func ClientTLS(caFile string) (*tls.Config, error) {
 	return settings, nil
 }
 
-// ServerTLS returns the TLS settings of the proxy's own addresses, or nil if they serve plain HTTP.
-func (c *Config) ServerTLS() (*tls.Config, error) {
+// Certificate reads that of the proxy's own addresses. It is nil if they serve plain HTTP.
+func (c *Config) Certificate() (*tls.Certificate, error) {
 	if c.TLSCert == "" {
 		return nil, nil
 	}
@@ -42,5 +42,5 @@ func (c *Config) ServerTLS() (*tls.Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--tls-cert and --tls-key are not a PEM certificate and its key: %w", err)
 	}
-	return &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12, NextProtos: []string{"http/1.1"}}, nil
+	return &pair, nil
 }

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"errors"
 	"fmt"
 	"log"
 	"log/slog"
@@ -8,16 +9,17 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"golang.org/x/time/rate"
 
-	"waitscope/internal/app/config"
 	"waitscope/internal/forward/http1"
 )
 
 const (
 	maxHeaderBytes = 128 << 10
+	bindPatience   = 500 * time.Millisecond
 	maxHeaderTime  = 10 * time.Second
 	// spareConnections may be open beyond the limit of requests, since idle ones count too.
 	spareConnections = 10_000
@@ -33,23 +35,45 @@ type address struct {
 	server   *http1.Server
 }
 
-func listen(flag, where string, settings *config.Config, logger *slog.Logger) (*address, error) {
-	secure, err := settings.ServerTLS()
-	if err != nil {
-		return nil, err
+// bind opens an address, or takes it over in an upgrade.
+func (s *Service) bind(flag, where string) (listener net.Listener, err error) {
+	if s.options.Process == nil {
+		listener, err = net.Listen("tcp", where)
+	} else {
+		listener, err = s.options.Process.Listen(flag, where, s.bindOnceFree)
 	}
-	listener, err := net.Listen("tcp", where)
 	if err != nil {
 		return nil, fmt.Errorf("%w; choose another address with %s", err, flag)
 	}
-	a := &address{listener: listener, bound: listener.Addr().(*net.TCPAddr), secure: secure != nil}
+	return listener, nil
+}
+
+// bindOnceFree waits out the delay of a process that has just been told to stop.
+func (s *Service) bindOnceFree(where string) (net.Listener, error) {
+	deadline := time.Now().Add(s.options.Config.ShutdownDelay + bindPatience)
+	for {
+		listener, err := net.Listen("tcp", where)
+		if !errors.Is(err, syscall.EADDRINUSE) || time.Now().After(deadline) {
+			return listener, err
+		}
+		time.Sleep(bindPatience / 25)
+	}
+}
+
+func (s *Service) listen(flag, where string) (*address, error) {
+	listener, err := s.bind(flag, where)
+	if err != nil {
+		return nil, err
+	}
+	settings, logger := &s.options.Config, s.options.Log
+	a := &address{listener: listener, bound: listener.Addr().(*net.TCPAddr), secure: s.certificate != nil}
 	a.settings = &http.Server{
 		ReadHeaderTimeout: min(maxHeaderTime, settings.ClientTimeout),
 		IdleTimeout:       idleTimeout,
 		MaxHeaderBytes:    maxHeaderBytes,
 		ErrorLog:          log.New(&serverLog{logger, rate.Sometimes{First: 3, Interval: time.Minute}}, "", 0),
 	}
-	a.server = http1.NewServer(a.settings, secure, settings.MaxRequests+spareConnections)
+	a.server = http1.NewServer(a.settings, s.certificate.tlsConfig(), settings.MaxRequests+spareConnections)
 	return a, nil
 }
 

@@ -16,7 +16,7 @@ func (s *Service) adminHandler() http.Handler {
 	return admin.New(admin.Options{
 		Identify: s.callerOf, Loopback: s.admin.isLoopback(), Hosts: s.options.Config.AdminHosts,
 		Metrics: s.telemetry.Handler(), Status: s.summary, Ready: s.ready,
-		Load: s.proxy.Load, InFlight: s.proxy.InFlight, Cancel: s.proxy.CancelAs,
+		Load: s.proxy.Load, InFlight: s.proxy.InFlight, Cancel: s.proxy.CancelAs, Reload: s.Reload,
 		Upstreams: s.fleet.Rows, Drain: s.proxy.Drain,
 		History: s.history, Log: s.options.Log,
 	})

@@ -3,11 +3,11 @@ package service
 import (
 	"net/http"
 
+	"waitscope/internal/app/config"
 	"waitscope/proxy"
 )
 
-func (s *Service) proxyOptions(upstreams []proxy.Upstream) proxy.Options {
-	settings := &s.options.Config
+func (s *Service) proxyOptions(settings *config.Config, upstreams []proxy.Upstream) proxy.Options {
 	options := proxy.Options{
 		Upstreams: upstreams,
 		Identify:  s.identify, NoAuth: settings.NoAuth, Origins: settings.CORSOrigins,
@@ -20,6 +20,9 @@ func (s *Service) proxyOptions(upstreams []proxy.Upstream) proxy.Options {
 		StartSpan:   func(header http.Header) proxy.Span { return s.telemetry.StartSpan(header) },
 		Status:      func() any { return s.clientSummary() },
 		Log:         s.options.Log,
+	}
+	if process := s.options.Process; process != nil && process.Peers != nil {
+		options.Peers = process.Peers
 	}
 	options.TrustedProxies, _ = settings.TrustedRanges() // they have been checked
 	options.ForbidModelControl = settings.ForbidModelControl

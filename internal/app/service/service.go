@@ -4,7 +4,6 @@ package service
 
 import (
 	"cmp"
-	"context"
 	"io"
 	"log/slog"
 	"net"
@@ -14,6 +13,7 @@ import (
 
 	"waitscope/internal/admit/keys"
 	"waitscope/internal/app/config"
+	"waitscope/internal/app/upgrade"
 	"waitscope/internal/server/fleet"
 	"waitscope/internal/store/history"
 	"waitscope/internal/store/requestlog"
@@ -33,12 +33,17 @@ type Options struct {
 	// Isolated leaves out the keys in the environment, the server's too.
 	Isolated bool
 	OnRecord func(*proxy.Record) // may be nil; it must not block
+
+	ReadConfig func() (config.Config, error) // reads the settings anew; nil rules out a reload
+	Process    *upgrade.Process              // nil rules out an upgrade
 }
 
 // Service is a running proxy.
 type Service struct {
-	options        Options
+	options        Options                       // as at the start
+	settings       atomic.Pointer[config.Config] // as last reloaded
 	clients, admin *address
+	certificate    *certificate // nil without TLS
 
 	ring       *keys.Ring
 	proxy      *proxy.Proxy
@@ -48,6 +53,8 @@ type Service struct {
 	history    *history.Store
 	requestLog *requestlog.Log // nil if there is none
 
+	changing sync.Mutex // held through a reload or an upgrade
+	replaced bool
 	draining atomic.Bool
 	failed   chan error
 	shutdown sync.Once
@@ -63,6 +70,9 @@ func Start(options Options) (*Service, error) {
 		return nil, err
 	}
 	s.fleet.Start(s.proxy)
+	if options.Process != nil && options.Process.IsUpgrade() {
+		s.takeOver()
+	}
 	s.serveSpans()
 	s.clients.serve(s.proxy, s.failed)
 	s.admin.serve(s.adminHandler(), s.failed)
@@ -71,15 +81,20 @@ func Start(options Options) (*Service, error) {
 
 func (s *Service) open() (err error) {
 	settings, log := &s.options.Config, s.options.Log
-	if s.clients, err = listen("--listen", settings.Listen, settings, log); err != nil {
+	s.settings.Store(settings)
+	if settings.TLSCert != "" {
+		if s.certificate, err = watchCertificate(settings, log); err != nil {
+			return err
+		}
+	}
+	if s.clients, err = s.listen("--listen", settings.Listen); err != nil {
 		return err
 	}
-	if s.admin, err = listen("--admin-listen", settings.AdminListen, settings, log); err != nil {
+	if s.admin, err = s.listen("--admin-listen", settings.AdminListen); err != nil {
 		return err
 	}
 	if settings.Instance == "" {
-		host, _ := os.Hostname()
-		settings.Instance = net.JoinHostPort(cmp.Or(host, "localhost"), s.clients.port())
+		settings.Instance = s.defaultInstance()
 	}
 	if s.ring, err = keys.Open(s.options.DataDir, s.options.fixedKeys(), log); err != nil {
 		return err
@@ -91,10 +106,15 @@ func (s *Service) open() (err error) {
 	if err := s.openFleet(servers); err != nil {
 		return err
 	}
-	if s.proxy, err = proxy.New(s.proxyOptions(s.fleet.Upstreams())); err != nil {
+	if s.proxy, err = proxy.New(s.proxyOptions(settings, s.fleet.Upstreams())); err != nil {
 		return err
 	}
 	return s.openOutputs()
+}
+
+func (s *Service) defaultInstance() string {
+	host, _ := os.Hostname()
+	return net.JoinHostPort(cmp.Or(host, "localhost"), s.clients.port())
 }
 
 // URL returns where clients connect.
@@ -105,28 +125,3 @@ func (s *Service) AdminURL() string { return s.admin.url() }
 
 // Failed yields an error if one of the addresses stops serving by itself.
 func (s *Service) Failed() <-chan error { return s.failed }
-
-// Shutdown takes no more requests, lets the open ones finish for up to the shutdown timeout, and
-// flushes every output.
-func (s *Service) Shutdown() {
-	s.shutdown.Do(func() {
-		s.draining.Store(true)
-		ctx, cancel := context.WithTimeout(context.Background(), s.options.Config.ShutdownTimeout)
-		defer cancel()
-		s.clients.server.StopAccepting(0)
-		if s.clients.server.Wait(ctx) != nil {
-			s.options.Log.Warn("ending the requests that outlast --shutdown-timeout", "count", s.proxy.Load().InFlight.Now)
-		}
-		s.proxy.Close()
-		s.closeAddresses()
-		s.closeOutputs()
-	})
-}
-
-func (s *Service) closeAddresses() {
-	for _, address := range []*address{s.clients, s.admin} {
-		if address != nil {
-			address.close()
-		}
-	}
-}

@@ -2,7 +2,6 @@ package service
 
 import (
 	"errors"
-	"fmt"
 	"net"
 
 	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
@@ -19,9 +18,9 @@ type spanReceiver struct {
 }
 
 func (s *Service) listenForSpans() error {
-	listener, err := net.Listen("tcp", s.options.Config.OTLPListen)
+	listener, err := s.bind("--otlp-listen", s.options.Config.OTLPListen)
 	if err != nil {
-		return fmt.Errorf("%w; choose another address with --otlp-listen", err)
+		return err
 	}
 	key := config.Secret("WAITSCOPE_OTLP_KEY")
 	if key == "" && !listener.Addr().(*net.TCPAddr).IP.IsLoopback() {
@@ -43,10 +42,16 @@ func (s *Service) serveSpans() {
 	}
 	s.options.Log.Info("taking the server's spans", "address", s.spans.listener.Addr().String())
 	go func() {
-		if err := s.spans.Serve(s.spans.listener); err != nil { // serving does not depend on it
+		if err := s.spans.Serve(s.spans.listener); err != nil && !errors.Is(err, net.ErrClosed) { // serving does not depend on it
 			s.options.Log.Error("the address for the server's spans has failed", "cause", err)
 		}
 	}()
+}
+
+func (s *Service) stopAcceptingSpans() {
+	if s.spans != nil {
+		s.spans.listener.Close()
+	}
 }
 
 func (s *Service) closeSpans() {

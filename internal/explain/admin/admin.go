@@ -28,6 +28,7 @@ type Options struct {
 	Load     func() proxy.Load
 	InFlight func() []proxy.Record // oldest first
 	Cancel   func(id, adminKeyName string) bool
+	Reload   func() (changed []string, err error)
 	History  *history.Store
 
 	Upstreams func() []status.Upstream // nil has none
@@ -78,6 +79,7 @@ func New(options Options) http.Handler {
 	read("/api/upstreams", http.HandlerFunc(s.upstreams))
 	route(http.MethodPost, "/api/upstreams/{name}/drain", guarded(s.actRefusal, s.drain(true)))
 	route(http.MethodPost, "/api/upstreams/{name}/resume", guarded(s.actRefusal, s.drain(false)))
+	route(http.MethodPost, "/api/reload", guarded(s.reloadRefusal, http.HandlerFunc(s.reload)))
 	mux.HandleFunc("/", notFound)
 	return isolate(mux)
 }

@@ -22,6 +22,7 @@ type Server struct {
 
 	maxConns   atomic.Int64
 	longHeads  atomic.Int64 // bytes
+	closed     atomic.Bool  // the listener
 	draining   atomic.Bool
 	unfinished sync.WaitGroup // Serve, and each connection
 
@@ -45,7 +46,7 @@ func (s *Server) SetMaxConns(count int) { s.maxConns.Store(int64(count)) }
 // Serve returns nil once the Server is shut down or closed.
 func (s *Server) Serve(listener net.Listener) error {
 	s.mu.Lock()
-	if s.draining.Load() {
+	if s.closed.Load() {
 		s.mu.Unlock()
 		return listener.Close()
 	}
@@ -58,7 +59,7 @@ func (s *Server) Serve(listener net.Listener) error {
 		switch {
 		case err == nil:
 			s.start(accepted)
-		case s.draining.Load():
+		case s.closed.Load():
 			return nil
 		case errors.Is(err, net.ErrClosed):
 			return err
@@ -92,16 +93,24 @@ func (s *Server) start(accepted net.Conn) {
 	})
 }
 
+// CloseListener frees the address, and leaves the connections alone.
+func (s *Server) CloseListener() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.closed.Store(true)
+	if s.listener != nil {
+		s.listener.Close()
+	}
+}
+
 // StopAccepting closes the listener. Each connection then ends with its next reply, which says so, or
 // once it has been idle for idleGrace: a client in steady use is never cut off in the act of sending.
 func (s *Server) StopAccepting(idleGrace time.Duration) {
+	s.CloseListener()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.idleGrace = idleGrace
 	s.draining.Store(true)
-	if s.listener != nil {
-		s.listener.Close()
-	}
 	for c := range s.conns {
 		c.hurry(idleGrace)
 	}

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"waitscope/internal/app/config"
 	"waitscope/internal/server/spans"
@@ -94,6 +95,14 @@ func (f *Fleet) Start(p *proxy.Proxy) {
 	f.proxy = p
 	for _, m := range f.list() {
 		m.start()
+	}
+}
+
+// AwaitScrapes returns once every server has been asked, or after the patience.
+func (f *Fleet) AwaitScrapes(patience time.Duration) {
+	unasked := func(m *member) bool { return !m.scraped.Load() }
+	for deadline := time.Now().Add(patience); slices.ContainsFunc(f.list(), unasked) && time.Now().Before(deadline); {
+		time.Sleep(5 * time.Millisecond)
 	}
 }
 

@@ -28,6 +28,7 @@ type watcher struct {
 	status     *status.Live
 
 	started      atomic.Bool
+	scraped      atomic.Bool // the proxy has had a Snapshot
 	cancel       context.CancelFunc
 	scraping     sync.WaitGroup
 	limitFinder  limitFinder
@@ -118,6 +119,7 @@ func (w *watcher) onSnapshot(snapshot *scrape.Snapshot) {
 		state.Limit = w.limitFinder.next(snapshot, w.load())
 	}
 	w.fleet.proxy.SetUpstream(w.name, state)
+	w.scraped.Store(true)
 	w.status.Observe(snapshot)
 	w.fleet.options.OnSnapshot(w.name, snapshot)
 	w.queueTimes.Wake()

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"log/slog"
 	"os"
+	"slices"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -54,8 +55,24 @@ func (l *Log) openFile() error {
 	if l.file != nil {
 		l.file.Close()
 	}
-	l.file, l.out = file, file
+	l.file, l.out, l.torn = file, file, endsInsideLine(l.path)
 	return nil
+}
+
+// endsInsideLine reports whether a crash or a full disk has left the last line unfinished.
+func endsInsideLine(path string) bool {
+	info, err := os.Stat(path)
+	if err != nil || !info.Mode().IsRegular() {
+		return false
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	var last [1]byte
+	_, err = file.ReadAt(last[:], info.Size()-1)
+	return err == nil && last[0] != '\n'
 }
 
 // Add logs a request. It leaves out health probes and preflights that succeeded.
@@ -67,6 +84,9 @@ func (l *Log) Add(record *proxy.Record) {
 		l.warn("its reader is too slow")
 	}
 }
+
+// Reopen makes the file anew if it has been moved away, without waiting for the next Record.
+func (l *Log) Reopen() { l.spool.Add(nil) }
 
 func (l *Log) warn(cause any) {
 	l.warnings.Do(func() { l.log.Warn("the request log is dropping Records; requests are not affected", "cause", cause) })
@@ -84,6 +104,7 @@ func (l *Log) Close() {
 
 func (l *Log) write(records []*proxy.Record) (lost int) {
 	l.followRotation()
+	records = slices.DeleteFunc(records, func(record *proxy.Record) bool { return record == nil })
 	var lines bytes.Buffer
 	if l.torn {
 		lines.WriteByte('\n')

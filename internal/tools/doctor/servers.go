@@ -27,7 +27,7 @@ func openServers(options Options) (servers []*server, err error) {
 	if options.ConfigErr != nil {
 		return nil, options.ConfigErr
 	}
-	if _, err := options.Config.ServerTLS(); err != nil {
+	if _, err := options.Config.Certificate(); err != nil {
 		return nil, err
 	}
 	all, err := options.Config.Servers()

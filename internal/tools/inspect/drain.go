@@ -19,16 +19,12 @@ import (
 
 const maxAdminReply = 16 << 20
 
-// Admin acts on a running proxy's servers through its admin address.
+// Admin acts on a running proxy through its admin address.
 type Admin struct{ client *fetch.Client }
 
-// NewAdmin takes the admin key from the environment.
-func NewAdmin(address *url.URL, trusted *tls.Config) (*Admin, error) {
-	key := config.Secret(adminKeyVariable)
-	if key == "" {
-		return nil, errors.New("this needs an admin key in " + adminKeyVariable + "; make one with: waitscope keys new NAME --role admin")
-	}
-	return &Admin{fetch.New(address, key, trusted)}, nil
+// NewAdmin takes the admin key from the environment, if it is there.
+func NewAdmin(address *url.URL, trusted *tls.Config) *Admin {
+	return &Admin{fetch.New(address, config.Secret(adminKeyVariable), trusted)}
 }
 
 // Close drops the connections.
@@ -42,6 +38,13 @@ func (a *Admin) Drain(ctx context.Context, name string, on bool) (server status.
 	}
 	err = a.call(ctx, http.MethodPost, "/api/upstreams/"+url.PathEscape(name)+action, &server)
 	return server, err
+}
+
+// Reload has the proxy read its settings again, and returns the names of those that changed.
+func (a *Admin) Reload(ctx context.Context) ([]string, error) {
+	var reply struct{ Changed []string }
+	err := a.call(ctx, http.MethodPost, "/api/reload", &reply)
+	return reply.Changed, err
 }
 
 // Servers returns the state of each.
@@ -58,7 +61,9 @@ func (a *Admin) call(ctx context.Context, method, route string, into any) error 
 	if err != nil {
 		return err
 	}
-	request.Header.Set("Authorization", "Bearer "+a.client.Key)
+	if a.client.Key != "" {
+		request.Header.Set("Authorization", "Bearer "+a.client.Key)
+	}
 	response, err := a.client.Transport.RoundTrip(request)
 	if err != nil {
 		return fmt.Errorf("%s: %w; is the proxy running? --base names its admin address", a.client.Base, err)
@@ -73,6 +78,8 @@ func (a *Admin) call(ctx context.Context, method, route string, into any) error 
 	switch {
 	case !isAdmin:
 		return fmt.Errorf("%s is not a proxy's admin address; give --base that of --admin-listen", a.client.Base)
+	case response.StatusCode == http.StatusUnauthorized && a.client.Key == "":
+		return errors.New("this needs an admin key in " + adminKeyVariable + "; make one with: waitscope keys new NAME --role admin")
 	case response.StatusCode != http.StatusOK:
 		return fmt.Errorf("status %d: %s", response.StatusCode, gjson.GetBytes(body, "error.message"))
 	}

@@ -1,0 +1,31 @@
+package main
+
+import (
+	"waitscope/internal/app/config"
+	"waitscope/internal/tools/inspect"
+)
+
+// adminFlags say where a running proxy is.
+type adminFlags struct {
+	Base string `placeholder:"URL" help:"The proxy's admin address (by the variables and the file of serve)."`
+	CA   string `name:"ca" placeholder:"FILE" help:"PEM certificates to trust for an https --base."`
+}
+
+func (c *adminFlags) open(app *app) (*inspect.Admin, error) {
+	if c.Base != "" {
+		options, err := config.ScrapeOptions(config.Config{Upstream: c.Base, UpstreamCA: c.CA})
+		if err != nil {
+			return nil, err
+		}
+		return inspect.NewAdmin(options.Upstream, options.TLS), nil
+	}
+	settings := config.Default()
+	if err := app.completeConfig(&settings); err != nil {
+		return nil, err
+	}
+	address, trusted, err := settings.AdminAddress()
+	if err != nil {
+		return nil, err
+	}
+	return inspect.NewAdmin(address, trusted), nil
+}

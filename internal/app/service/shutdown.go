@@ -1,0 +1,40 @@
+package service
+
+import (
+	"context"
+	"time"
+)
+
+// Announce fails /readyz while requests are still taken, so that a balancer can turn away in time.
+func (s *Service) Announce() {
+	s.draining.Store(true)
+	time.Sleep(s.settings.Load().ShutdownDelay)
+}
+
+// Shutdown frees the addresses, lets the open requests finish for up to the shutdown timeout, and
+// flushes every output.
+func (s *Service) Shutdown() {
+	s.shutdown.Do(func() {
+		s.draining.Store(true)
+		ctx, cancel := context.WithTimeout(context.Background(), s.settings.Load().ShutdownTimeout)
+		defer cancel()
+		s.clients.server.StopAccepting(0)
+		s.admin.server.CloseListener() // an open dashboard goes on showing what is left
+		s.stopAcceptingSpans()
+		if s.clients.server.Wait(ctx) != nil {
+			s.options.Log.Warn("ending the requests that outlast --shutdown-timeout", "count", s.proxy.Load().InFlight.Now)
+		}
+		s.proxy.Close()
+		s.closeAddresses()
+		s.closeOutputs()
+	})
+}
+
+func (s *Service) closeAddresses() {
+	for _, address := range []*address{s.clients, s.admin} {
+		if address != nil {
+			address.close()
+		}
+	}
+	s.certificate.close()
+}

@@ -1,0 +1,23 @@
+//go:build !linux
+
+package upgrade
+
+import (
+	"context"
+	"errors"
+	"os"
+)
+
+var errNotLinux = errors.New("an upgrade in place needs Linux")
+
+// Signal is nil, since none asks for an upgrade here.
+var Signal os.Signal
+
+// StartSuccessor fails.
+func (p *Process) StartSuccessor(context.Context, []string) (pid int, err error) { return 0, p.noPeers }
+
+func newPeers() (*Peers, error) { return nil, errNotLinux }
+
+func joinPeers(*os.File) (*Peers, error) { return nil, errNotLinux }
+
+func (p *Peers) forgetEnded() (others int) { return 0 }

@@ -1,0 +1,84 @@
+// Package upgrade hands a running proxy's listeners to a new process, and lets the two share the gate's limits.
+//
+// Unlike tableflip, it can do so again while earlier processes are still finishing their streams.
+package upgrade
+
+import (
+	"encoding/json"
+	"fmt"
+	"net"
+	"os"
+	"sync"
+)
+
+// variable holds a handover, as JSON. An upgrade crosses releases, so its fields may only be added to.
+const variable = "WAITSCOPE_HANDOVER"
+
+// handover is what a new process is given. The numbers are file descriptors.
+type handover struct {
+	Listeners map[string]uintptr `json:"listeners"` // by the flag and its value
+	Counts    uintptr            `json:"counts"`
+	Ready     uintptr            `json:"ready"`
+	Drained   []string           `json:"drained,omitempty"`
+}
+
+// Process is this process's part in upgrades. There may be only one.
+type Process struct {
+	*Peers
+	noPeers error // why Peers is nil
+	given   *handover
+
+	mu        sync.Mutex
+	listeners map[string]*net.TCPListener
+}
+
+// New takes what an older process has handed over, if one has started this one.
+func New() (*Process, error) {
+	p := &Process{listeners: map[string]*net.TCPListener{}}
+	text := os.Getenv(variable)
+	if text == "" {
+		p.Peers, p.noPeers = newPeers()
+		return p, nil
+	}
+	os.Unsetenv(variable)
+	if err := json.Unmarshal([]byte(text), &p.given); err != nil || p.given == nil {
+		return nil, fmt.Errorf("%s is set by an upgrade only; unset it", variable)
+	}
+	var err error
+	p.Peers, err = joinPeers(os.NewFile(p.given.Counts, "counts"))
+	return p, err
+}
+
+// IsUpgrade reports whether an older process is waiting for Ready.
+func (p *Process) IsUpgrade() bool { return p.given != nil }
+
+// Drained returns the servers that the older process had out of use.
+func (p *Process) Drained() []string { return p.given.Drained }
+
+// Listen returns the older process's listener if the flag's value is the same, and otherwise that of bind.
+func (p *Process) Listen(flag, address string, bind func(string) (net.Listener, error)) (net.Listener, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	name := flag + "=" + address
+	if p.given != nil && p.given.Listeners[name] != 0 {
+		file := os.NewFile(p.given.Listeners[name], name)
+		defer file.Close()
+		delete(p.given.Listeners, name)
+		bind = func(string) (net.Listener, error) { return net.FileListener(file) }
+	}
+	listener, err := bind(address)
+	if tcp, ok := listener.(*net.TCPListener); ok {
+		p.listeners[name] = tcp
+	}
+	return listener, err
+}
+
+// Ready tells the older process to stop accepting, and closes what it gave in vain.
+func (p *Process) Ready() {
+	for name, unused := range p.given.Listeners {
+		os.NewFile(unused, name).Close()
+	}
+	ready := os.NewFile(p.given.Ready, "ready")
+	_, _ = ready.Write([]byte{1}) // if the older one has gone, this one serves all the same
+	ready.Close()
+}
