@@ -76,6 +76,7 @@ func TestOtherSitesCannotReadIt(t *testing.T) {
 }
 
 func TestAnAdminCancelsARequest(t *testing.T) {
+	t.Parallel()
 	waitscope := startSlowProxy(t)
 	running := startStream(t, waitscope, rig.ClientKey, 3000)
 	p := openPage(t, waitscope.AdminURL, "403")

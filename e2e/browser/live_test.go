@@ -21,6 +21,7 @@ func (s *site) awaitPolls(t *testing.T, more int64) {
 }
 
 func TestLiveUpdatesLeaveFocusAndSelectionAlone(t *testing.T) {
+	t.Parallel()
 	s := startSite(t)
 	add := func(id string) { s.store.Add(served(id, id, time.Now().Add(-2*time.Second), 0)) }
 	add("first")
@@ -54,6 +55,7 @@ func TestLiveUpdatesLeaveFocusAndSelectionAlone(t *testing.T) {
 }
 
 func TestAHiddenTabAsksForNothing(t *testing.T) {
+	t.Parallel()
 	s := startSite(t)
 	p := openPage(t, s.URL)
 	p.shows("#server", "Up")
@@ -69,6 +71,7 @@ func TestAHiddenTabAsksForNothing(t *testing.T) {
 }
 
 func TestEmptyAndTroubledStates(t *testing.T) {
+	t.Parallel()
 	s := startSite(t, func(options *admin.Options) {
 		store, err := history.Open(history.Options{Dir: t.TempDir()})
 		rig.Must(t, err)

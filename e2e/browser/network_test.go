@@ -101,6 +101,7 @@ func testCertificate(t *testing.T) (flags []string) {
 }
 
 func TestAnAdminAddressOffLoopback(t *testing.T) {
+	t.Parallel()
 	if !inOwnNetwork(t) {
 		return
 	}

@@ -17,6 +17,7 @@ import (
 func serverRow(name string) string { return fmt.Sprintf("#servers [data-id=%q]", name) }
 
 func TestAnAdminDrainsAServer(t *testing.T) {
+	t.Parallel()
 	servers := map[string]*httptest.Server{}
 	for name, model := range map[string]string{"left": rig.Model, "right": rig.Model, "small": "other"} {
 		servers[name] = httptest.NewServer(sim.New(sim.Options{Model: model, TokenInterval: 100 * time.Millisecond}))

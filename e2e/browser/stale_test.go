@@ -44,6 +44,7 @@ const watchPolls = `(real => {
 })(window.fetch)`
 
 func TestAProxyThatStopsOrDiesDoesNotLookLive(t *testing.T) {
+	t.Parallel()
 	waitscope := startSlowProxy(t)
 	startStream(t, waitscope, rig.ClientKey, 3000)
 	p := openPage(t, waitscope.AdminURL, "net::ERR_", "404")
