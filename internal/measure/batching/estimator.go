@@ -131,6 +131,7 @@ type Estimator struct {
 	doubted  float64   // the end of the last disagreement with the server
 	misfitAt float64   // and of the last growth that did not fit
 	stall    float64   // how slow the server has lately been to answer; it halves each second
+	transits []float64 // of the latest windows with ends
 	prefills prefillModel
 	steps    []*step      // the latest, in order; never empty
 	batch    rollingBatch // DJL Serving's
@@ -263,6 +264,15 @@ func (e *Estimator) Estimate(id string) (Estimate, Status) {
 		Queue: start.best - r.Sent, Error: start.error() + r.transit + leastError,
 		LeftWaiting: r.left() && start.best >= r.End, Prefill: r.prefill.best, HasPrefill: r.prefill.known(),
 	}, Known
+}
+
+// Transit returns the time that requests have lately spent outside the server's stopwatch, on their way
+// there and back. It is 0 until the readings have shown it.
+func (e *Estimator) Transit() float64 {
+	if len(e.transits) == 0 {
+		return 0
+	}
+	return min(slices.Sorted(slices.Values(e.transits))[(len(e.transits)-1)/2], leastError)
 }
 
 // decidedAt is the moment after which a reading completes a request's estimate.

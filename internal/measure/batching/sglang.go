@@ -95,7 +95,7 @@ func (e *Estimator) nextStepAfterArrival(r *request) float64 {
 // sglangLearnEnds places the first tokens that the proxy did not see, by the replies' times per token.
 // Unlike the histogram of first tokens, that does not rest on the order of requests.
 func (e *Estimator) sglangLearnEnds(ended []candidate, w window) {
-	learnTransit(ended, w.after.E2E.since(w.before.E2E).Seconds)
+	e.learnTransit(ended, w.after.E2E.since(w.before.E2E).Seconds)
 	var unstreamed []*request
 	var paces, anyPaces []bounds
 	for _, c := range ended {

@@ -175,12 +175,15 @@ func (e *Estimator) outputDue(r *request) float64 { return cmp.Or(r.FirstToken, 
 func (e *Estimator) endDue(r *request) float64 { return r.end() + e.lingers(r) }
 
 // learnTransit compares the lengths of ended requests with their sum in the server.
-func learnTransit(ended []candidate, lengths float64) {
+func (e *Estimator) learnTransit(ended []candidate, lengths float64) {
 	for _, c := range ended {
 		lengths -= c.End - c.Sent
 	}
 	for _, c := range ended {
 		c.transit, c.endedAlone = max(0, -lengths/float64(len(ended))), len(ended) == 1
+	}
+	if len(ended) > 0 {
+		e.transits = append(e.transits[max(0, len(e.transits)-14):], ended[0].transit)
 	}
 }
 

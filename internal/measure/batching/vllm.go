@@ -22,7 +22,7 @@ func (e *Estimator) vllmLearnPrefills(ended []candidate, w window) {
 		return
 	}
 	lengths := w.after.E2E.since(w.before.E2E).Seconds
-	learnTransit(ended, lengths)
+	e.learnTransit(ended, lengths)
 	vllmCheckFirstTokens(ended, lengths-w.after.Decode.since(w.before.Decode).Seconds)
 	e.learnPrefills(ended, w)
 	for _, c := range ended {

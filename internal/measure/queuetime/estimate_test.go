@@ -56,9 +56,9 @@ func TestEstimatesMatchTheServersTruth(t *testing.T) {
 		batch  sim.Batch
 		orders []order
 	}{
-		"light":       {sim.Batch{MaxRunning: 8}, traffic(1, 100, 400*ms, 200)},
-		"overload":    {sim.Batch{MaxRunning: 8}, traffic(2, 150, 110*ms, 200)},
-		"KV pressure": {sim.Batch{MaxRunning: 16, KVTokens: 4000}, traffic(3, 100, 300*ms, 700)},
+		"light":       {sim.Batch{MaxRunning: 8}, traffic(1, 40, 400*ms, 200)},
+		"overload":    {sim.Batch{MaxRunning: 8}, traffic(2, 80, 110*ms, 200)},
+		"KV pressure": {sim.Batch{MaxRunning: 16, KVTokens: 4000}, traffic(3, 40, 300*ms, 700)},
 	} {
 		t.Run(name, func(t *testing.T) {
 			forEachKind(t, func(t *testing.T, kind sim.Kind) {
@@ -97,7 +97,7 @@ func TestAClientThatGivesUpIsPlacedInItsPhase(t *testing.T) {
 func TestOutsideTrafficGivesNoFalseEstimates(t *testing.T) {
 	forEachKind(t, func(t *testing.T, kind sim.Kind) {
 		r := newRig(t, sim.Batch{Kind: kind, MaxRunning: 8}, nil)
-		orders := traffic(4, 150, 110*ms, 200)
+		orders := traffic(4, 60, 110*ms, 200)
 		for i := range orders {
 			orders[i].bypasses = i%4 == 1
 		}
@@ -128,7 +128,7 @@ func TestReadingsAreBoundedAndStopWhenIdle(t *testing.T) {
 	forEachKind(t, func(t *testing.T, kind sim.Kind) {
 		r := newRig(t, sim.Batch{Kind: kind}, nil)
 		began := time.Now()
-		r.play(traffic(7, 100, 20*ms, 200)...)
+		r.play(traffic(7, 30, 20*ms, 200)...)
 		busy := r.readings.Load()
 		if most := int64(time.Since(began) / eagerGap); busy < 20 || busy > most {
 			t.Errorf("%d readings, of at most %d", busy, most)

@@ -71,13 +71,17 @@ func (f *follower) round(ctx context.Context) (requests int, closed bool) {
 	now := time.Now()
 	f.followKind()
 	var open []proxy.Record
+	var transit float64
+	if f.following == scrape.KindVLLM {
+		transit = f.estimator.Transit() * 1000
+	}
 	if f.estimator != nil {
 		open = f.options.InFlight() // before the ended ones, so that none is missed in between
 	}
 	f.mu.Lock()
 	f.kind, f.useful = f.following, f.reader.works || f.reader.reading || f.options.Spans != nil
 	ended, held, closeBy, recent := f.ended, slices.Clone(f.held), f.closeBy, f.recent.sources()
-	f.ended = nil
+	f.ended, f.transit = nil, transit
 	f.mu.Unlock()
 
 	if f.estimator != nil {
@@ -200,7 +204,8 @@ func (f *follower) requestOf(r *proxy.Record) batching.Request {
 	arrival := f.seconds(r.Time)
 	request := batching.Request{
 		ID: r.ID, Sent: arrival + *r.SentMs/1000, Streamed: r.Stream != nil && *r.Stream,
-		Completed: r.Outcome == proxy.OutcomeOK, Refused: r.Outcome == proxy.OutcomeError && r.Status >= http.StatusBadRequest,
+		Completed:    r.Outcome == proxy.OutcomeOK,
+		Refused:      r.Outcome == proxy.OutcomeError && r.Status >= http.StatusBadRequest,
 		PromptTokens: float64(r.EstimatedInput),
 	}
 	// On these routes even an event with no text, as before a tool call, follows the engine's first token.

@@ -43,6 +43,7 @@ type Resolver struct {
 	ended   []*proxy.Record
 	held    []*heldRecord // those of ended that wait, and those before them
 	recent  tally
+	transit float64 // in ms, on vLLM
 }
 
 type heldRecord struct {
@@ -59,29 +60,31 @@ func Start(options Options) *Resolver {
 
 // Add takes a finished request's Record. Unless it has something to wait for, it is emitted at once.
 func (r *Resolver) Add(record *proxy.Record) {
-	if !reachedServer(record) || !r.hold(record) {
+	if !reachedServer(record) {
 		r.options.Emit(record)
+	} else if held, transit := r.hold(record); !held {
+		r.options.Emit(withoutTransit(record, transit))
 	}
 }
 
-func (r *Resolver) hold(record *proxy.Record) bool {
+func (r *Resolver) hold(record *proxy.Record) (held bool, transit float64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.kind == "" || !r.closeBy.IsZero() {
-		return false
+		return false, 0
 	}
 	defer r.signal()
 	r.ended = append(r.ended, record)
 	switch {
 	case lacksQueueTime(record) && r.useful && len(r.held) < maxHeld:
 		r.held = append(r.held, &heldRecord{record, time.Now()})
-		return true
+		return true, 0
 	case lacksQueueTime(record):
 		r.recent.add(SourceNone)
 	case record.QueueMs != nil:
 		r.recent.add(SourceReply)
 	}
-	return false
+	return false, r.transit
 }
 
 // Wake is for when a request has arrived, spans have come, or the server has been looked at.

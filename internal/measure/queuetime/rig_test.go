@@ -29,6 +29,7 @@ type rig struct {
 	server   *sim.Server
 	pageDown atomic.Bool
 	readings atomic.Int64
+	transit  time.Duration // of a request, on its way to the server
 
 	mu      sync.Mutex
 	open    map[string]*proxy.Record
@@ -174,6 +175,7 @@ func (r *rig) send(o order) {
 	body := fmt.Sprintf(`{"prompt":%q,"max_tokens":%d,"stream":%t}`, strings.Repeat(o.id+" ", o.prompt), o.output, o.stream)
 	request := httptest.NewRequestWithContext(ctx, http.MethodPost, record.Path, strings.NewReader(body))
 	request.Header.Set("X-Request-Id", o.id)
+	time.Sleep(r.transit)
 	r.server.ServeHTTP(eventWriter{httptest.NewRecorder(), func() {
 		if o.stream && record.TTFTMs == nil && ctx.Err() == nil {
 			r.locked(func() { record.TTFTMs = new(elapsed()) })

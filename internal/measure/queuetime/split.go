@@ -72,6 +72,17 @@ func split(record *proxy.Record, by times) *proxy.Record {
 	return r
 }
 
+// withoutTransit corrects a queue time from vLLM's reply. That is the time in the server less the work that
+// it states, and so holds the way there and back too.
+func withoutTransit(record *proxy.Record, transit float64) *proxy.Record {
+	if transit == 0 || record.QueueSource != proxy.SourceServer {
+		return record
+	}
+	r, moved := new(*record), micro(min(transit, *record.QueueMs/2))
+	r.QueueMs, r.OtherMs = new(micro(*r.QueueMs-moved)), new(micro(orZero(r.OtherMs)+moved))
+	return r
+}
+
 func timesOfEstimate(estimate batching.Estimate) times {
 	t := times{source: proxy.SourceEstimated, queue: estimate.Queue * 1000, error: new(estimate.Error * 1000)}
 	if estimate.HasPrefill {

@@ -75,3 +75,20 @@ func TestRecordsWithNothingToWaitForPassAtOnce(t *testing.T) {
 		}
 	})
 }
+
+func TestAStatedQueueTimeLeavesOutTheWayToTheServer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, sim.Batch{Kind: sim.VLLM}, nil)
+		r.transit = 4 * ms
+		r.play(order{id: "a", prompt: 100, output: 5})
+		r.Add(&proxy.Record{
+			Operation: "chat", Time: time.Now(), SentMs: new(0.0), E2EMs: 50,
+			QueueMs: new(30.0), QueueSource: proxy.SourceServer, PrefillMs: new(20.0),
+		})
+		got := r.records()[1]
+		wantWholeSum(t, got)
+		if *got.QueueMs != 26 {
+			t.Errorf("a queue of %g ms, want 26", *got.QueueMs)
+		}
+	})
+}
