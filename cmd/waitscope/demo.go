@@ -12,7 +12,8 @@ import (
 type demoCommand struct {
 	Duration time.Duration `placeholder:"D" help:"End after this long. By default the demo runs until Ctrl-C."`
 	Gate     bool          `help:"Share the slots fairly among the keys, as serve --max-concurrent auto does."`
-	Fleet    bool          `help:"Put three servers behind the proxy: two for chat, of which one is slow, and one for embeddings."`
+	Batching bool          `xor:"server" help:"Simulate a server that batches, like vLLM: a full batch, a full KV cache and long prompts."`
+	Fleet    bool          `xor:"server" help:"Put three servers behind the proxy: two for chat, of which one is slow, and one for embeddings."`
 	JSON     bool          `name:"json" help:"Print each request's Record as a line of JSON."`
 
 	Listen      string `placeholder:"ADDR" help:"Where clients connect: an address or a port (127.0.0.1:8090, or a free port)."`
@@ -26,6 +27,7 @@ Examples:
 
 	waitscope demo
 	waitscope demo --gate --duration 30s
+	waitscope demo --batching
 	waitscope demo --fleet
 	waitscope demo --listen 9090 --admin-listen 9091`
 }
@@ -35,7 +37,8 @@ func (c *demoCommand) Run(ctx context.Context, app *app) error {
 		return errors.New("--duration cannot be negative")
 	}
 	return demo.Run(ctx, demo.Options{
-		Duration: c.Duration, Gate: c.Gate, Fleet: c.Fleet, JSON: c.JSON, Stdout: app.stdout, Stderr: app.stderr,
+		Duration: c.Duration, Gate: c.Gate, Fleet: c.Fleet, Batching: c.Batching, JSON: c.JSON,
+		Stdout: app.stdout, Stderr: app.stderr,
 		Listen: portOnLoopback(c.Listen), AdminListen: portOnLoopback(c.AdminListen),
 	})
 }

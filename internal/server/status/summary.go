@@ -61,7 +61,7 @@ type Summary struct {
 	QueueMeanSource   *Source  `json:"queue_mean_source"`
 	ServerQueueMeanMs *float64 `json:"server_queue_mean_ms"`
 
-	QueueTimes *QueueTimes `json:"queue_times,omitempty"` // for vLLM and SGLang, from a running proxy
+	QueueTimes *QueueTimes `json:"queue_times,omitempty"` // for a batching server, from a running proxy
 
 	LoadedModels []string `json:"loaded_models,omitempty"`
 	Workers      []Worker `json:"workers,omitempty"`

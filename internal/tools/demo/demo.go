@@ -29,6 +29,7 @@ type Options struct {
 	Duration time.Duration // of the traffic; zero lasts until the context ends
 	Gate     bool          // turn on the fair gate
 	Fleet    bool          // three servers behind the gate
+	Batching bool          // one server that batches, as vLLM does
 	JSON     bool          // print Records, not a table
 	// Listen and AdminListen are by default those of serve, or any free port if they are taken.
 	Listen, AdminListen string
@@ -45,7 +46,7 @@ func Run(ctx context.Context, options Options) error {
 	defer os.RemoveAll(dir)
 	scraped := make(chan struct{})
 	options.Gate = options.Gate || options.Fleet
-	servers, err := startServers(options.Fleet, scraped)
+	servers, err := startServers(options, scraped)
 	defer servers.close()
 	if err != nil {
 		return err
@@ -74,9 +75,12 @@ func Run(ctx context.Context, options Options) error {
 	}
 	story := newStory(running.URL(), secrets, scraped, func(text string) { fmt.Fprintf(out, "-- %s\n", text) })
 	story.dashboard = running.AdminURL()
-	if options.Fleet {
+	switch {
+	case options.Fleet:
 		story.playFleet(ctx, servers[0])
-	} else {
+	case options.Batching:
+		story.playBatching(ctx)
+	default:
 		story.play(ctx)
 	}
 	running.Shutdown()

@@ -128,8 +128,11 @@ func conclude(ctx context.Context, out io.Writer, dir string, options Options) e
 	if !options.Fleet {
 		fmt.Fprintln(out, "Three servers behind one address:    waitscope demo --fleet")
 	}
+	if !options.Batching {
+		fmt.Fprintln(out, "A server that batches, like vLLM:    waitscope demo --batching")
+	}
 	if !options.Gate {
-		fmt.Fprintln(out, "The same traffic with fair sharing:  waitscope demo --gate")
+		fmt.Fprintln(out, "The same traffic with fair sharing:  add --gate")
 	}
 	fmt.Fprintln(out, "In front of your own server:         waitscope serve --upstream http://127.0.0.1:8080")
 	return nil

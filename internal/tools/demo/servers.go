@@ -22,10 +22,13 @@ type server struct {
 type servers []*server
 
 // startServers returns those that it has started, also with an error.
-func startServers(fleet bool, scraped chan<- struct{}) (started servers, err error) {
+func startServers(options Options, scraped chan<- struct{}) (started servers, err error) {
 	usual := sim.Options{Slots: slots, PrefillPerToken: 2 * time.Millisecond, TokenInterval: 20 * time.Millisecond}
+	if options.Batching {
+		usual = batchingServer()
+	}
 	wanted := servers{{name: "gpu1", options: usual, scraped: scraped}}
-	if fleet {
+	if options.Fleet {
 		slow := usual
 		slow.PrefillPerToken, slow.TokenInterval = 2*usual.PrefillPerToken, 2*usual.TokenInterval
 		wanted = append(wanted, &server{name: "gpu2", options: slow},
@@ -67,6 +70,10 @@ func (list servers) close() {
 }
 
 func (list servers) describe() string {
+	if list[0].options.Batch != nil {
+		return fmt.Sprintf("The model server is SIMULATED: it batches like vLLM, %d requests and %d tokens at most, and states\n"+
+			"no queue times.", batchSize, kvTokens)
+	}
 	if len(list) == 1 {
 		return fmt.Sprintf("The model server is SIMULATED (%d slots, no model).", slots)
 	}

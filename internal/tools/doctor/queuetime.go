@@ -25,6 +25,8 @@ func checkQueueTime(ctx context.Context, settings config.Config, name string, sn
 		result, detail = Skipped, "the server is not up"
 	case kind == scrape.KindVLLM || kind == scrape.KindSGLang:
 		return judgeBatching(settings, snapshot, askProxy(ctx, settings, name, kind))
+	case kind == scrape.KindDJL && !settings.NoQueueEstimates && snapshot.ScrapeUp != nil && *snapshot.ScrapeUp:
+		detail = "estimated from the server's histograms; unknown for a wait inside its engine, as in async mode"
 	case kind == scrape.KindLlamaCpp:
 		detail = "derived from the server's own timings; estimated where a reply has none"
 	case kind == scrape.KindOllama && snapshot.Slots != nil:
