@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"errors"
+	"sync"
 
 	"waitscope/internal/server/status"
 	"waitscope/proxy"
@@ -12,19 +13,25 @@ import (
 func (f *Fleet) Summary() status.Summary {
 	list, whole := f.list(), f.proxy.Load()
 	rows := f.rows(list)
+	var searching sync.WaitGroup
+	for i, m := range list {
+		searching.Go(func() { m.status.AddProcess(&rows[i].Summary, m.scraper.Latest()) })
+	}
+	searching.Wait()
 	if len(rows) > 1 {
 		summary := f.total.Total(rows, whole)
 		summary.Upstreams = rows
 		return summary
 	}
 	summary := list[0].summary(whole)
+	list[0].status.AddProcess(&summary, list[0].scraper.Latest())
 	if list[0].Listed || rows[0].Routing == status.RoutingDraining || rows[0].Routing == status.RoutingDrained {
 		summary.Upstreams = rows
 	}
 	return summary
 }
 
-// Rows returns each server's figures.
+// Rows returns each server's figures at once, and so without those of its process.
 func (f *Fleet) Rows() []status.Upstream { return f.rows(f.list()) }
 
 func (f *Fleet) rows(list members) []status.Upstream {

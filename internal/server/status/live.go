@@ -1,6 +1,7 @@
 package status
 
 import (
+	"cmp"
 	"net/url"
 	"sync"
 	"time"
@@ -79,10 +80,16 @@ func (l *Live) Observe(snapshot *scrape.Snapshot) {
 func (l *Live) Summary(snapshot *scrape.Snapshot, load proxy.Load) Summary {
 	s := Of(snapshot)
 	s.Restarts = new(snapshot.Restarts)
-	l.process.AddTo(&s, snapshot)
 	s.addLoad(load)
 	l.addCounts(&s)
 	return s
+}
+
+// AddProcess adds what the server's process shows. On a busy machine, finding it can take seconds.
+func (l *Live) AddProcess(s *Summary, snapshot *scrape.Snapshot) {
+	embeddings := s.Embeddings
+	l.process.AddTo(s, snapshot)
+	s.Embeddings = cmp.Or(s.Embeddings, embeddings)
 }
 
 func (l *Live) addCounts(s *Summary) {
