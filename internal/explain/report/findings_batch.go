@@ -86,7 +86,9 @@ const outsideWords = " Most of the requests that it ran then did not pass this p
 
 // mostlyOutside compares the time that our requests were served with what the gauges show. It leaves a margin,
 // since ours lacks the prefill of those without a queue time, and a scrape or two prove little.
-func mostlyOutside(oursMs, gaugedMs float64) bool { return oursMs < 0.4*gaugedMs && gaugedMs-oursMs > 3000 }
+func mostlyOutside(oursMs, gaugedMs float64) bool {
+	return oursMs < 0.4*gaugedMs && gaugedMs-oursMs > 3000
+}
 
 // batches reports whether the server may be one without fixed slots.
 func (b *builder) batches() bool {

@@ -42,8 +42,9 @@ type replica struct {
 
 // replicas holds the speed of each server that a model runs on.
 type replicas struct {
-	all  map[[2]string]*replica // by history.ModelKey and server
-	open map[string]*[]running  // by server
+	first string                 // nothing is kept until another server is seen, so a mere successor is no twin
+	all   map[[2]string]*replica // by history.ModelKey and server
+	open  map[string]*[]running  // by server
 }
 
 // running is a request that later ones may still overlap.
@@ -56,7 +57,8 @@ type running struct {
 
 func (r *replicas) add(d *history.Digest) {
 	next := running{inSlot: d.InSlot(), paces: [works]time.Duration{history.Unknown, history.Unknown}}
-	if d.Upstream == "" || next.inSlot.Length() == 0 {
+	r.first = cmp.Or(r.first, d.Upstream)
+	if d.Upstream == "" || next.inSlot.Length() == 0 || r.all == nil && d.Upstream == r.first {
 		return
 	}
 	if r.all == nil {

@@ -39,6 +39,10 @@ func findingOf(r *Report, kind string) Finding {
 func TestASlowReplicaIsHeldAgainstItsTwinsAtLikeLoad(t *testing.T) {
 	const s = time.Second
 	crowded := rounds("b", "m", 8, 3*s)
+	later := rounds("b", "m", 1, 3*s)
+	for _, r := range later {
+		r.Time = r.Time.Add(time.Hour)
+	}
 	for what, c := range map[string]struct {
 		records []*proxy.Record
 		want    string
@@ -46,6 +50,7 @@ func TestASlowReplicaIsHeldAgainstItsTwinsAtLikeLoad(t *testing.T) {
 		"one slow of three":   {slices.Concat(rounds("a", "m", 1, s), rounds("b", "m", 1, 3*s), rounds("c", "m", 1, s)), "b 3"},
 		"one fast of three":   {slices.Concat(rounds("a", "m", 1, s), rounds("b", "m", 1, 3*s), rounds("c", "m", 1, 3*s)), " 0"},
 		"a little slower":     {slices.Concat(rounds("a", "m", 1, s), rounds("b", "m", 1, s*5/4)), " 0"},
+		"a successor":         {slices.Concat(rounds("a", "m", 1, s), later), " 0"},
 		"another model":       {slices.Concat(rounds("a", "m", 1, s), rounds("b", "large", 1, 3*s)), " 0"},
 		"too few requests":    {slices.Concat(rounds("a", "m", 1, s), rounds("b", "m", 1, 3*s)[:9]), " 0"},
 		"a much fuller batch": {slices.Concat(rounds("a", "m", 1, s), crowded), " 0"},

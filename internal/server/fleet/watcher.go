@@ -17,11 +17,12 @@ import (
 
 // watcher follows one server, and tells the proxy what it sees.
 type watcher struct {
-	fleet      *Fleet
-	name       string
-	givenSlots int
-	autoLimit  atomic.Bool
-	log        *slog.Logger
+	fleet       *Fleet
+	name        string
+	givenSlots  int
+	limitAdvice string
+	autoLimit   atomic.Bool
+	log         *slog.Logger
 
 	scraper    *scrape.Scraper
 	queueTimes *queuetime.Resolver
@@ -37,7 +38,9 @@ type watcher struct {
 
 func newWatcher(f *Fleet, server config.Server, live *status.Live) (w *watcher, err error) {
 	w = &watcher{fleet: f, name: server.Name, givenSlots: server.Scrape.Slots, log: f.options.Log, status: live}
+	w.limitAdvice = "give a number, or --server-slots"
 	if server.Listed {
+		w.limitAdvice = "give it a `limit` or `slots` in the config file"
 		w.log = w.log.With("upstream", server.Name)
 	}
 	scraping := server.Scrape
@@ -137,7 +140,7 @@ func (w *watcher) onSnapshot(snapshot *scrape.Snapshot) {
 				return
 			}
 			w.log.Warn("--max-concurrent auto holds nothing back while this server states neither its slots " +
-				"nor its running and waiting requests; turn on its metrics, or give a number, or --server-slots")
+				"nor its running and waiting requests; turn on its metrics, or " + w.limitAdvice)
 		})
 	}
 }

@@ -14,6 +14,12 @@ import (
 
 const maxModelsNamed = 5
 
+// ownSettings rewords advice for a listed server, since a flag would apply to all the others too.
+var ownSettings = strings.NewReplacer(
+	"--server-slots", "`slots` in its entry of the config file", "--max-concurrent N", "`limit` in its entry of the config file",
+	"check --upstream", "check its address",
+)
+
 // server is one model server to check.
 type server struct {
 	config.Server
@@ -72,6 +78,7 @@ func checkServers(ctx context.Context, servers []*server) Findings {
 			for j := range each[i] {
 				if s.Listed {
 					each[i][j].Check = s.Name + ": " + each[i][j].Check
+					each[i][j].Detail = ownSettings.Replace(each[i][j].Detail)
 				}
 			}
 		})
