@@ -28,12 +28,13 @@ func TestEveryRouteInTheManualIsARow(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	listed := 0
-	for _, line := range regexp.MustCompile("(?m)^\\| `(public|client)` \\| (\\w+) \\|(.*)").FindAllStringSubmatch(string(manual), -1) {
+	listed, rows := 0, regexp.MustCompile("(?m)^\\| `(public|client)` \\| (\\w+) \\|(.*)")
+	for _, line := range rows.FindAllStringSubmatch(string(manual), -1) {
 		for _, path := range regexp.MustCompile("`(.*?)`").FindAllStringSubmatch(line[3], -1) {
 			listed++
 			row := NewTable(nil).Find(line[2], path[1])
-			runsModel := !strings.Contains(line[3], "Not inference") && !strings.Contains(line[3], "web page") && strings.Contains(line[3], ":")
+			runsModel := !strings.Contains(line[3], "Not inference") && !strings.Contains(line[3], "web page") &&
+				strings.Contains(line[3], ":")
 			if string(row.Role) != line[1] || row.Pattern != path[1] || (row.Endpoint != nil) != runsModel {
 				t.Errorf("%s %s is listed for %s, and its row is %+v", line[2], path[1], line[1], row)
 			}

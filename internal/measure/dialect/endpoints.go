@@ -77,8 +77,10 @@ var Endpoints = compile([]*Endpoint{
 	{Operation: "embeddings", Paths: []string{"/api/embed", "/api/embeddings"}, API: apierror.Ollama, dialects: []dialect{ollama}},
 	{
 		Operation: "rerank",
-		Paths:     []string{"/v1/rerank", "/v2/rerank", "/rerank", "/v1/reranking", "/reranking", "/v1/score", "/score", "/generative_scoring"},
-		dialects:  []dialect{openAI, sglang, cohereMeta},
+		Paths: []string{
+			"/v1/rerank", "/v2/rerank", "/rerank", "/v1/reranking", "/reranking", "/v1/score", "/score", "/generative_scoring",
+		},
+		dialects: []dialect{openAI, sglang, cohereMeta},
 	},
 	{
 		Operation: "classify", Paths: []string{"/classify", "/v1/classify", "/v1/systemone", "/v1/decisions"},
