@@ -42,8 +42,9 @@ func withSGLangTimes(object string, all fields) fields {
 
 func (r *reading) settleStamps() {
 	at := r.stamps
-	if r.Retractions.V > 0 { // then queue_time also holds the waits in mid-reply
-		r.Work.Queue = scaled(at.scheduled-at.received, at.received > 0, time.Second).Or(r.Work.Queue)
+	// queue_time leaves out the way to the scheduler, and holds any wait after a retraction.
+	if queue := scaled(at.scheduled-at.received, at.received > 0, time.Second); queue.OK {
+		r.Work.Queue, r.Work.WholeQueue = queue, true
 	}
 	r.Work.Prefill = scaled(at.prefilled-at.scheduled, at.scheduled > 0, time.Second).Or(r.Work.Prefill)
 	r.Work.Decode = scaled(at.finished-at.prefilled, at.prefilled > 0, time.Second).Or(r.Work.Decode)

@@ -8,7 +8,10 @@ import (
 )
 
 // Work is the time that a server says it spent on a request.
-type Work struct{ Queue, Load, Prefill, Decode known.Duration }
+type Work struct {
+	Queue, Load, Prefill, Decode known.Duration
+	WholeQueue                   bool // Queue runs from its arrival in the server, and not only in the scheduler
+}
 
 // Observed is what the proxy saw of a request. Its moments are counted from the arrival.
 type Observed struct {

@@ -35,6 +35,8 @@ func TestSplit(t *testing.T) {
 	}{
 		{"stated", Observed{FirstToken: ms(511), Stated: Work{Queue: ms(400)}, Slot: Estimate{After: ms(9)}},
 			"upload=10 queue=400 prefill=100 decode=489 other=1 source=server last=decode"},
+		{"stated whole, so that the way back is no queue", Observed{FirstToken: ms(511), Stated: Work{Queue: ms(390), Prefill: ms(100), WholeQueue: true}},
+			"upload=10 queue=390 prefill=100 decode=489 other=11 source=server last=decode"},
 		{"derived by the first token", Observed{FirstToken: ms(511), Replied: ms(1000), Stated: Work{Prefill: ms(100), Decode: ms(300)}},
 			"upload=10 queue=400 prefill=100 decode=489 other=1 source=derived last=decode"},
 		{"derived by the end, where the first token was held back", Observed{FirstToken: ms(811), Replied: ms(1000), Stated: Work{Prefill: ms(100), Decode: ms(489)}},
@@ -142,7 +144,7 @@ func TestPartsAddUpWhateverIsObserved(t *testing.T) {
 	for range 20_000 {
 		seen := Observed{
 			Uploaded: duration(), Gated: yes(), Admitted: duration(), Sent: duration(), FirstToken: duration(), Replied: duration(), End: duration().V,
-			Decodes: yes(), Refused: yes(), Stated: Work{duration(), duration(), duration(), duration()}, Slot: Estimate{yes(), duration(), yes(), duration().V, yes()},
+			Decodes: yes(), Refused: yes(), Stated: Work{duration(), duration(), duration(), duration(), false}, Slot: Estimate{yes(), duration(), yes(), duration().V, yes()},
 			ShowsStart: yes(), Headers: duration(), BehindOtherModels: duration().V, OmitsSampling: yes(),
 		}
 		split := Split(seen)

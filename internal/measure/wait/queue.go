@@ -18,6 +18,8 @@ type queued struct {
 func queueTime(seen Observed, load, untilOutput time.Duration) queued {
 	stated, derived := seen.Stated.Queue, derivedQueue(seen, load, untilOutput)
 	switch {
+	case stated.OK && seen.Stated.WholeQueue:
+		return queued{time: stated, source: "server"}
 	case stated.OK: // only the scheduler's part: tokenizing and the step under way come before it
 		return queued{time: known.Of(max(stated.V, derived.V)), source: "server"}
 	case derived.OK && seen.BehindOtherModels > 0:
