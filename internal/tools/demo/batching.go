@@ -40,7 +40,7 @@ func (s *story) fillBatch(ctx context.Context) {
 }
 
 func (s *story) fillCache(ctx context.Context) {
-	together(floodRequests, func() { s.ask(ctx, batchKey, words(kvTokens/4-40), 70+rand.IntN(30)) })
+	together(batchSize-1, func() { s.ask(ctx, batchKey, words(kvTokens/4-40), 70+rand.IntN(30)) })
 	pause(ctx, 2*time.Second)
 }
 

@@ -111,6 +111,7 @@ func settings(simulated servers, adminKey string, options Options) config.Config
 	}
 	s.Listen, s.AdminListen = cmp.Or(options.Listen, ifFree(s.Listen)), cmp.Or(options.AdminListen, ifFree(s.AdminListen))
 	s.Keys = []keys.Entry{{Name: "demo-admin", Hash: keys.Hash(adminKey), Role: string(access.Admin)}}
+	s.RequestUsage = options.Batching // so that prompts are counted, and not guessed at
 	if options.Gate {
 		s.MaxConcurrent = "auto"
 	}
