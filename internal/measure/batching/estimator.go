@@ -240,7 +240,7 @@ func (e *Estimator) WantsReading() bool {
 		case e.kind == DJL:
 			return r.counted[handoverHistogram] == notYet
 		case e.kind == SGLang:
-			return r.counted[prefillHistogram] == notYet && cmp.Or(r.FirstToken, never) >= e.latest.Asked
+			return r.counted[startHistogram] == notYet && cmp.Or(r.FirstToken, never) >= e.latest.Asked
 		}
 		return r.FirstToken == 0 && r.counted[startHistogram] == notYet
 	})
@@ -286,20 +286,16 @@ func (e *Estimator) decidedAt(r *request) float64 {
 // startOf returns when work on a request's prompt began, or its end if that came first.
 func (e *Estimator) startOf(r *request) (bounds, bool) {
 	doubted := e.doubted+distrust > r.Sent
-	// Figures that came with just this request's length are its own, whatever else the server did.
-	if e.kind == VLLM && r.counted[endHistogram] == found && (!doubted || r.endedAlone && r.transit < usualTransit) {
-		return r.start, true
-	}
-	if doubted {
-		return bounds{}, false
-	}
-	if e.kind == DJL {
+	switch {
+	case e.kind == VLLM && r.counted[endHistogram] == found:
+		// Figures that came with just this request's length are its own, whatever else the server did.
+		return r.start, !doubted || r.endedAlone && r.transit < usualTransit
+	case doubted:
+	case e.kind == DJL:
 		return e.djlStartOf(r)
-	}
-	if e.kind == SGLang {
+	case e.kind == SGLang:
 		return e.sglangStartOf(r)
-	}
-	if r.left() {
+	case r.left():
 		return e.vllmStartOfLeaver(r)
 	}
 	return bounds{}, false

@@ -1,7 +1,5 @@
 package batching
 
-// vLLM and SGLang count a request's time to first token when that token is made, streamed or not.
-
 func (e *Estimator) firstTokenCandidate(r *request, w window) (candidate, bool) {
 	at := e.firstTokenIn(r, w)
 	c := candidate{request: r, value: between(at.low-r.Sent-usualTransit, at.high-r.Sent), shortfall: longestTransit}
@@ -26,23 +24,6 @@ func (e *Estimator) firstTokenIn(r *request, w window) bounds {
 		return exactly(min(r.FirstToken, w.to()))
 	}
 	return between(max(w.from(), r.Sent), min(w.to(), e.outputDue(r)))
-}
-
-// learnFirstTokens goes by the server's stopwatch, which leaves out the way back to the proxy.
-func (e *Estimator) learnFirstTokens(counted []candidate, w window) {
-	times := make([]bounds, len(counted))
-	total := w.after.TTFT.since(w.before.TTFT).Seconds
-	for i, c := range counted {
-		times[i], total = e.firstTokenIn(c.request, w).minus(transit), total+c.Sent
-	}
-	share(times, total)
-	for i, c := range counted {
-		c.firstToken = times[i]
-		if c.FirstToken > 0 && misfit(bounds{low: c.FirstToken - longestTransit/2, high: c.FirstToken}, times[i].best) > 0 {
-			c.firstToken = c.anyFirstToken() // the sum was somebody else's
-		}
-	}
-	e.joinSteps(counted)
 }
 
 // anyFirstToken is what the proxy alone can say of the first token.

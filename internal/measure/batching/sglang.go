@@ -17,33 +17,50 @@ const startsKept = 20.0
 var outputLag = bounds{0, 0.002, 0.03}
 
 func (e *Estimator) sglangTracks() []*track {
-	firstTokens := &track{
-		histogram: startHistogram, total: func(r Reading) Total { return r.TTFT }, due: e.outputDue,
-		candidate: e.firstTokenCandidate, learn: e.learnFirstTokens,
-	}
 	prefills := &track{
-		histogram: prefillHistogram, total: func(r Reading) Total { return r.Prefill }, due: e.outputDue,
-		candidate: e.sglangPrefillCandidate, learn: e.sglangLearnPrefills, after: firstTokens,
+		histogram: startHistogram, total: func(r Reading) Total { return r.Prefill }, due: e.outputDue,
+		candidate: e.sglangPrefillCandidate, rank: rankAmongStreams, learn: e.sglangLearnPrefills,
 	}
 	ends := e.endTrack(e.sglangLearnEnds)
 	ends.after = prefills
-	return []*track{firstTokens, prefills, ends}
+	return []*track{prefills, ends}
 }
 
 func (e *Estimator) sglangPrefillCandidate(r *request, w window) (candidate, bool) {
-	c := candidate{request: r, value: between(0, w.to()-r.Sent)}
-	if !r.firstToken.known() { // it may be on its way
-		c.cost = 10
+	c, _ := e.firstTokenCandidate(r, w)
+	c.value, c.shortfall = between(0, w.to()-r.Sent), 0
+	if prefill, _ := e.prefills.predict(r.PromptTokens); !r.Streamed {
+		c.cost += max(0, r.Sent+prefill-w.after.Asked) / secondsPerCost // it has hardly had the time
 	}
 	return c, true
 }
 
-func (e *Estimator) sglangLearnPrefills(prefilled []candidate, w window) {
-	for _, c := range prefilled {
-		if !c.firstToken.known() {
-			c.firstToken = e.firstTokenIn(c.request, w).near(w.after.Asked)
+// rankAmongStreams expects a request that shows no first token to be served in turn with those that do.
+func rankAmongStreams(candidates []candidate, w window) {
+	lastServed, firstUnserved := -never, never
+	for _, c := range candidates {
+		if c.firstTokenCameIn(w) && c.FirstToken < w.after.Asked {
+			lastServed = max(lastServed, c.Sent)
+		} else if c.Streamed && !c.firstTokenCameIn(w) && c.end() > w.to() {
+			firstUnserved = min(firstUnserved, c.Sent)
 		}
 	}
+	for i, c := range candidates {
+		switch {
+		case c.FirstToken > 0 || c.Streamed && c.end() > w.to():
+		case c.Sent > firstUnserved+usualTransit:
+			candidates[i].cost += 10
+		case c.Sent < lastServed-usualTransit && c.end() > w.to():
+			candidates[i].cost -= 10
+		}
+	}
+}
+
+func (e *Estimator) sglangLearnPrefills(prefilled []candidate, w window) {
+	for _, c := range prefilled {
+		c.firstToken = e.sglangFirstToken(c.request, prefilled, w)
+	}
+	e.joinSteps(prefilled)
 	// In one step, a prompt that began earlier came first, and is likely a long one.
 	place := func(c candidate) float64 { return c.Sent - c.PromptTokens/100_000 }
 	slices.SortFunc(prefilled, func(a, b candidate) int {
@@ -64,6 +81,26 @@ func (e *Estimator) sglangLearnPrefills(prefilled []candidate, w window) {
 		}
 	}
 	e.learnPrefills(prefilled, w)
+}
+
+// sglangFirstToken guesses for a request with no stream. SGLang's own time to first token is no help yet,
+// since it is counted only when some dozens of tokens, or all, are handed on.
+func (e *Estimator) sglangFirstToken(r *request, prefilled []candidate, w window) bounds {
+	if r.FirstToken > 0 {
+		return r.anyFirstToken()
+	}
+	prefill, _ := e.prefills.predict(r.PromptTokens)
+	at := e.firstTokenIn(r, w)
+	if soonest := r.Sent + usualTransit + prefill; soonest > at.low {
+		return at.near(soonest)
+	}
+	nearest := never // in a queue, it likely shared a step with the stream that came closest to it
+	for _, c := range prefilled {
+		if gap := math.Abs(c.Sent - r.Sent); c.FirstToken > 0 && gap < nearest {
+			at, nearest = at.near(c.anyFirstToken().best), gap
+		}
+	}
+	return at
 }
 
 // sglangStart returns when the server's nth prefill began, if the readings show it, and whether
@@ -92,58 +129,13 @@ func (e *Estimator) nextStepAfterArrival(r *request) float64 {
 	return arrival + usualStep/2
 }
 
-// sglangLearnEnds places the first tokens that the proxy did not see, by the replies' times per token.
-// Unlike the histogram of first tokens, that does not rest on the order of requests.
-func (e *Estimator) sglangLearnEnds(ended []candidate, w window) {
-	e.learnTransit(ended, w.after.E2E.since(w.before.E2E).Seconds)
-	var unstreamed []*request
-	var paces, anyPaces []bounds
-	for _, c := range ended {
-		if !c.Streamed && c.Completed && c.OutputTokens > 1 {
-			if !c.firstToken.known() {
-				c.firstToken = c.anyFirstToken()
-			}
-			pace := c.serverEnd().minus(c.firstToken).times(1 / (c.OutputTokens - 1))
-			anyPace := between(0, (c.End-c.Sent)/(c.OutputTokens-1)).near(pace.best)
-			unstreamed, paces, anyPaces = append(unstreamed, c.request), append(paces, pace), append(anyPaces, anyPace)
-		}
-	}
-	total := w.after.UnstreamedTPOT.since(w.before.UnstreamedTPOT)
-	if int(total.Count) != len(unstreamed) {
-		return
-	}
-	if misfit(sumOfBounds(paces), total.Seconds) > 0 {
-		paces = anyPaces
-	}
-	share(paces, total.Seconds)
-	for i, r := range unstreamed {
-		at := r.serverEnd().minus(paces[i].times(r.OutputTokens - 1))
-		r.placedByPace = len(unstreamed) == 1
-		if at.error() < r.firstToken.error() || misfit(at, r.firstToken.best) > 0 {
-			e.sglangMoveFirstToken(r, at)
-		}
-	}
-}
-
-// serverEnd is when a request ended by the server's stopwatch, had that started at the sending.
-func (r *request) serverEnd() bounds {
-	return bounds{r.End - 2*r.transit - leastError, r.End - r.transit, r.End}
-}
-
-// sglangMoveFirstToken forgets what was learned of a request that was mistaken for another.
-func (e *Estimator) sglangMoveFirstToken(r *request, at bounds) {
-	mistaken := math.Abs(r.firstToken.best-at.best) > 2*sameStep || !r.prefill.known()
-	r.firstToken = at
-	if mistaken {
-		r.start, r.startGuess = bounds{}, 0
-		r.prefill, _ = e.prefillGuess(r)
-	}
-}
-
 func (e *Estimator) sglangStartOf(r *request) (bounds, bool) {
 	switch {
 	case r.prefill.known():
 		start := r.firstToken.minus(r.prefill).minus(outputLag)
+		if r.FirstToken == 0 && r.startGuess > 0 && (r.left() || r.prefill.error() > sameStep) {
+			start = start.near(r.startGuess)
+		}
 		if r.FirstToken == 0 && r.earliestStart > 0 && !r.placedByPace { // the first token may be another's
 			start.low, start.high = r.Sent, r.End
 		}

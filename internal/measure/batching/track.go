@@ -10,8 +10,7 @@ import (
 type histogram int
 
 const (
-	startHistogram    histogram = iota // the first: a time to first token, or DJL Serving's queue time
-	prefillHistogram                   // SGLang's, at the end of the prefill
+	startHistogram    histogram = iota // vLLM's time to first token, SGLang's prefill, DJL Serving's queue time
 	handoverHistogram                  // DJL Serving's, when its batch takes the request
 	endHistogram
 	histograms
@@ -46,6 +45,7 @@ type track struct {
 	due func(*request) float64
 	// candidate reports false for a request that cannot have been counted in the window.
 	candidate func(*request, window) (candidate, bool)
+	rank      func([]candidate, window) // adjusts their costs; may be nil
 	// learn draws conclusions from the requests that a window counted, which may be none.
 	learn     func([]candidate, window)
 	after     *track  // whose conclusions this one needs; may be nil
@@ -144,6 +144,9 @@ func (e *Estimator) candidates(t *track, w window) []candidate {
 			c.cost = certain
 		}
 		candidates = append(candidates, c)
+	}
+	if t.rank != nil {
+		t.rank(candidates, w)
 	}
 	return candidates
 }

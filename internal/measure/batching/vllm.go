@@ -8,7 +8,7 @@ func (e *Estimator) vllmTracks() []*track {
 		histogram: startHistogram, total: func(r Reading) Total { return r.TTFT }, due: e.outputDue,
 		candidate: e.firstTokenCandidate,
 		learn: func(counted []candidate, w window) {
-			e.learnFirstTokens(counted, w)
+			e.vllmLearnFirstTokens(counted, w)
 			e.vllmLearnFromGauges(w, len(counted) > 0)
 		},
 	}
@@ -54,4 +54,21 @@ func vllmCheckFirstTokens(ended []candidate, total float64) {
 			c.firstToken = times[i]
 		}
 	}
+}
+
+// vllmLearnFirstTokens goes by the server's stopwatch, which leaves out the way back to the proxy.
+func (e *Estimator) vllmLearnFirstTokens(counted []candidate, w window) {
+	times := make([]bounds, len(counted))
+	total := w.after.TTFT.since(w.before.TTFT).Seconds
+	for i, c := range counted {
+		times[i], total = e.firstTokenIn(c.request, w).minus(transit), total+c.Sent
+	}
+	share(times, total)
+	for i, c := range counted {
+		c.firstToken = times[i]
+		if c.FirstToken > 0 && misfit(bounds{low: c.FirstToken - longestTransit/2, high: c.FirstToken}, times[i].best) > 0 {
+			c.firstToken = c.anyFirstToken() // the sum was somebody else's
+		}
+	}
+	e.joinSteps(counted)
 }
