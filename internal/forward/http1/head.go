@@ -63,9 +63,9 @@ func (w *response) appendHead(out, first []byte, last bool) []byte {
 		out = append(strconv.AppendInt(append(out, "Content-Length: "...), w.length, 10), "\r\n"...)
 	}
 	switch {
-	case w.closes:
+	case w.closes && !old:
 		out = append(out, "Connection: close\r\n"...)
-	case old:
+	case !w.closes && old:
 		out = append(out, "Connection: keep-alive\r\n"...)
 	}
 	if w.request.Method == http.MethodHead {

@@ -1,0 +1,232 @@
+package http1
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+const (
+	patience = 30 * time.Second // for what must happen
+	get      = "GET / HTTP/1.1\r\nHost: a\r\n\r\n"
+)
+
+func settings(handler http.Handler) *http.Server {
+	return &http.Server{
+		Handler: handler, ReadHeaderTimeout: patience, IdleTimeout: patience, MaxHeaderBytes: 128 << 10,
+		ErrorLog: log.New(io.Discard, "", 0),
+	}
+}
+
+func serve(t testing.TB, handler http.HandlerFunc) (server *Server, address string) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	server = NewServer(settings(handler), nil, 1000)
+	go server.Serve(listener)
+	t.Cleanup(func() {
+		server.Close()
+		server.Wait(context.Background())
+	})
+	return server, listener.Addr().String()
+}
+
+type client struct {
+	*net.TCPConn
+	replies *bufio.Reader
+}
+
+func dial(t testing.TB, address, text string) client {
+	conn, err := net.Dial("tcp", address)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { conn.Close() })
+	conn.SetDeadline(time.Now().Add(patience))
+	io.WriteString(conn, text)
+	return client{conn.(*net.TCPConn), bufio.NewReader(conn)}
+}
+
+// reply returns nil if the connection ends first.
+func (c client) reply() *http.Response {
+	reply, err := http.ReadResponse(c.replies, nil)
+	if err != nil {
+		return nil
+	}
+	io.Copy(io.Discard, reply.Body)
+	reply.Body.Close()
+	return reply
+}
+
+func (c client) status() int {
+	if reply := c.reply(); reply != nil { //nolint:bodyclose // it is closed
+		return reply.StatusCode
+	}
+	return 0
+}
+
+func hello(w http.ResponseWriter, _ *http.Request) { io.WriteString(w, "hello") }
+
+func TestAHeadIsLimitedInBytesAndInLines(t *testing.T) {
+	_, address := serve(t, hello)
+	for _, c := range []struct {
+		fields string
+		want   int
+	}{
+		{"A: " + strings.Repeat("x", 120<<10) + "\r\n", 200}, {"A: " + strings.Repeat("x", 140<<10) + "\r\n", 431},
+		{strings.Repeat("A: b\r\n", 990), 200}, {strings.Repeat("A: b\r\n", 3000), 431},
+	} {
+		if got := dial(t, address, "GET / HTTP/1.1\r\nHost: a\r\n"+c.fields+"\r\n").status(); got != c.want {
+			t.Errorf("%d bytes in %d lines got %d, want %d", len(c.fields), strings.Count(c.fields, "\n"), got, c.want)
+		}
+	}
+	body := strings.Repeat("\n", 100_000)
+	if got := dial(t, address, fmt.Sprintf("POST / HTTP/1.1\r\nHost: a\r\nContent-Length: %d\r\n\r\n%s", len(body), body)).status(); got != 200 {
+		t.Errorf("the lines of a body counted as the head's: %d", got)
+	}
+}
+
+func TestLongUnfinishedHeadsShareABoundAndShortOnesPass(t *testing.T) {
+	server, address := serve(t, hello)
+	statuses := make(chan int, 300)
+	var clients []client
+	for range cap(statuses) {
+		c := dial(t, address, "GET / HTTP/1.1\r\nHost: a\r\nA: "+strings.Repeat("x", 110<<10))
+		clients = append(clients, c)
+		go func() { statuses <- c.status() }()
+	}
+	for range cap(statuses) - maxLongHeads/(110<<10-freeHead-bufferBytes) {
+		if status := <-statuses; status != http.StatusServiceUnavailable {
+			t.Fatalf("a head past the bound got %d", status)
+		}
+	}
+	if status := dial(t, address, get).status(); status != 200 {
+		t.Errorf("an ordinary request got %d", status)
+	}
+	for _, c := range clients {
+		c.Close()
+	}
+	server.Close()
+	server.Wait(t.Context())
+	if left := server.longHeads.Load(); left != 0 {
+		t.Errorf("%d bytes are still claimed", left)
+	}
+}
+
+func TestConnectionsAreLimited(t *testing.T) {
+	server, address := serve(t, hello)
+	server.SetMaxConns(1)
+	if first, second := dial(t, address, get).status(), dial(t, address, "").status(); first != 200 || second != 503 {
+		t.Errorf("got %d and %d", first, second)
+	}
+}
+
+func TestAClientThatLeavesCancelsItsRequest(t *testing.T) {
+	began, cancelled := make(chan struct{}), make(chan struct{})
+	_, address := serve(t, func(_ http.ResponseWriter, r *http.Request) {
+		io.Copy(io.Discard, r.Body)
+		began <- struct{}{}
+		<-r.Context().Done()
+		cancelled <- struct{}{}
+	})
+	for _, request := range []string{get, "POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 1\r\n\r\nx"} {
+		c := dial(t, address, request)
+		<-began
+		c.Close()
+		select {
+		case <-cancelled:
+		case <-time.After(patience):
+			t.Fatalf("%q was not cancelled", request)
+		}
+	}
+}
+
+func TestARequestSentDuringTheLastReplyLosesNoByte(t *testing.T) {
+	next := make(chan struct{})
+	_, address := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/slow" {
+			next <- struct{}{}
+			time.Sleep(10 * watchAfter)
+		}
+		if r.Method != http.MethodGet || r.Context().Err() != nil {
+			w.WriteHeader(http.StatusTeapot)
+		}
+	})
+	c := dial(t, address, "GET /slow HTTP/1.1\r\nHost: a\r\n\r\n")
+	<-next
+	io.WriteString(c, get)
+	if first, second := c.status(), c.status(); first != 200 || second != 200 {
+		t.Errorf("got %d and %d", first, second)
+	}
+}
+
+func TestAConnectionInUseIsToldOfItsEnd(t *testing.T) {
+	server, address := serve(t, hello)
+	c := dial(t, address, get)
+	c.status()
+	server.StopAccepting(patience)
+	io.WriteString(c, get)
+	if reply := c.reply(); reply == nil || !reply.Close { //nolint:bodyclose // it is closed
+		t.Errorf("the reply after the stop is %+v", reply)
+	}
+	if err := server.Wait(t.Context()); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestAnIdleConnectionEndsWithItsGrace(t *testing.T) {
+	server, address := serve(t, hello)
+	dial(t, address, get).status()
+	server.StopAccepting(0)
+	ctx, cancel := context.WithTimeout(t.Context(), patience/2)
+	defer cancel()
+	if err := server.Wait(ctx); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestTLS(t *testing.T) {
+	borrowed := httptest.NewTLSServer(nil) // for its certificate
+	defer borrowed.Close()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	server := NewServer(settings(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		time.Sleep(2 * watchAfter) // so that a read is broken off, which must not spoil the connection
+		fmt.Fprint(w, r.TLS != nil, r.RemoteAddr)
+	})), borrowed.TLS, 10)
+	go server.Serve(listener)
+	defer server.Close()
+	bodies := map[string]bool{}
+	for range 3 {
+		reply, err := borrowed.Client().Get("https://" + listener.Addr().String()) //nolint:noctx // a test
+		if err != nil {
+			t.Fatal(err)
+		}
+		body, _ := io.ReadAll(reply.Body)
+		reply.Body.Close()
+		bodies[string(body)] = strings.HasPrefix(string(body), "true")
+	}
+	for body, secure := range bodies {
+		if !secure || len(bodies) > 1 {
+			t.Errorf("got %q, among %d", body, len(bodies))
+		}
+	}
+	if status := dial(t, listener.Addr().String(), get).status(); status != 400 {
+		t.Errorf("plain HTTP got %d", status)
+	}
+}
