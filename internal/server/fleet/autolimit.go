@@ -49,7 +49,7 @@ func (f *limitFinder) next(snapshot *scrape.Snapshot, load proxy.Load) int {
 	return f.limit
 }
 
-// standingWait is a mean queue time, in seconds, that the step under way does not account for.
+// standingWait is a mean wait for the first token, in seconds, that a step or two do not account for.
 const standingWait = 0.5
 
 // fromStreams stands in for the gauges that DJL Serving lacks: a stream without a token is waiting. It may
@@ -60,8 +60,11 @@ func (f *limitFinder) fromStreams(snapshot *scrape.Snapshot, load proxy.Load) (r
 	f.queueTime = now
 	seconds, started := now.Seconds-before.Seconds, float64(now.Count)-float64(before.Count)
 	count := float64(load.AwaitingToken)
-	if elapsed := snapshot.ScrapedAt.Sub(f.scrapedAt).Seconds(); elapsed > 0 && seconds < standingWait*started {
-		count = max(0, min(count, math.Round(seconds/elapsed))) // Little's law
+	// Both by Little's law. The server's own mean cannot tell a standing queue, since it lets new requests
+	// pass old ones, and counts none until it starts.
+	elapsed := snapshot.ScrapedAt.Sub(f.scrapedAt).Seconds()
+	if elapsed > 0 && count < standingWait*started/elapsed {
+		count = max(0, min(count, math.Round(seconds/elapsed)))
 	}
 	return new(max(0, float64(load.InFlight.Now-load.Gate.Now)-count)), &count
 }

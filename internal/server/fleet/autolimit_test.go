@@ -40,9 +40,10 @@ func TestDJLsLimitComesFromStreamsAndItsQueueTimes(t *testing.T) {
 		awaiting, want int
 		meanWait       float64
 	}{
-		"a standing queue":       {awaiting: 40, meanWait: 3, want: 18},
-		"streams in prefill":     {awaiting: 40, meanWait: 0.01},
-		"no request is a stream": {meanWait: 3},
+		"a standing queue":           {awaiting: 40, meanWait: 3, want: 18},
+		"streams in prefill":         {awaiting: 3, meanWait: 0.01},
+		"new requests pass old ones": {awaiting: 40, meanWait: 0.2, want: 18},
+		"no request is a stream":     {meanWait: 3},
 	} {
 		var finder limitFinder
 		load := proxy.Load{InFlight: proxy.Level{Now: 56}, AwaitingToken: c.awaiting, Gate: &proxy.Level{}}
