@@ -11,7 +11,7 @@ listen: 127.0.0.1:8090
 admin_listen: 127.0.0.1:8091
 
 scrape_interval: 1s
-history_max_age: 30d
+history_max_age: 63d
 history_max_mb: 1024
 
 # Hold requests beyond the server's slots here, and share the slots fairly among keys.
@@ -26,6 +26,13 @@ history_max_mb: 1024
 # Web pages that may call the proxy from a browser.
 # cors_origins:
 #   - https://chat.example.com
+
+# What a million tokens cost, for `waitscope report --csv`. An entry without a model is for all others.
+# prices:
+#   - model: llama-3.1-70b
+#     input: 0.60
+#     cached: 0.15
+#     output: 2.40
 
 # Routes that the built-in table leaves to admins.
 # routes:

@@ -27,8 +27,11 @@ func (x *exchange) settle(fault *failure) (record *Record) {
 }
 
 func (x *exchange) chargeKey(record *Record) {
+	key, releases := x.key.(interface{ Release() })
 	switch {
 	case x.charge == nil:
+	case releases && record != nil && record.Outcome == OutcomeRejected && record.ChargedTokens == nil:
+		key.Release()
 	case record == nil || record.ChargedTokens == nil:
 		x.charge(0, false)
 	default:

@@ -15,8 +15,8 @@ import (
 // historyRange is how `history` and `report` are told a range of time.
 type historyRange struct {
 	Since string `placeholder:"TIME" xor:"start" help:"From this time: 90m, 2d, 15:10, yesterday, \"2026-03-14 09:00\", or all."`
-	Until string `placeholder:"TIME" xor:"end" help:"Up to this time. A day is included whole."`
-	At    string `placeholder:"TIME" xor:"start,end" help:"The five minutes either side of this time, or this whole day."`
+	Until string `placeholder:"TIME" xor:"end" help:"Up to this time. A day or a month is included whole."`
+	At    string `placeholder:"TIME" xor:"start,end" help:"The five minutes either side of this time, or this whole day or month: today, 2026-12, \"last month\"."`
 }
 
 // resolve gives a range without --since the usual length, if that is not zero.
@@ -53,7 +53,7 @@ func rangeAround(text string, now time.Time) (history.Range, error) {
 	switch {
 	case err != nil:
 		return history.Range{}, fmt.Errorf("--at: %w", err)
-	case at.IsDay():
+	case at.IsWhole():
 		return history.Range{From: at.Time, To: at.AsEnd(at)}, nil
 	}
 	return history.Range{From: at.Add(-margin), To: at.Add(margin)}, nil

@@ -17,9 +17,10 @@ var (
 		"m": time.Minute, "min": time.Minute, "minute": time.Minute, "h": time.Hour, "hr": time.Hour, "hour": time.Hour,
 		"d": day, "day": day, "w": 7 * day, "week": 7 * day,
 	}
-	dateAndClock = regexp.MustCompile(`^(.*?)[ t]??(\d{1,2}(?::\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?| ?[ap]m))? ?(z|utc|[+-]\d\d:?\d\d)?$`)
+	dateAndClock = regexp.MustCompile(`^(.*?)(?:[ t]??(\d{1,2}(?::\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?| ?[ap]m)))? ?(z|utc|[+-]\d\d:?\d\d)?$`)
 	clocks       = []string{"15:04", "15:04:05", "3:04pm", "3:04:05pm", "3pm"}
 	dates        = []string{"2006-1-2", "2006/1/2", "2 Jan 2006", "2 January 2006", "Jan 2 2006", "January 2 2006"}
+	months       = []string{"2006-1", "2006/1", "Jan 2006", "January 2006"}
 )
 
 func tidy(text string) string {
@@ -53,11 +54,13 @@ func ParseLength(text string) (time.Duration, error) {
 // Moment is a time that somebody typed.
 type Moment struct {
 	time.Time
-	dayOnly, clockOnly, ago bool
+	end                   time.Time // of a whole day or month
+	clock                 time.Time // as typed, although summer time may skip it
+	month, clockOnly, ago bool
 }
 
-// ParseMoment reads how long ago, a time of day, a date, or a date and a time, in now's zone unless the
-// text has its own. Without a date or a year it is the latest such time that is not after now.
+// ParseMoment reads how long ago, a time of day, a month, a date, or a date and a time, in now's zone
+// unless the text has its own. Without a date or a year it is the latest such time not after now.
 func ParseMoment(text string, now time.Time) (Moment, error) {
 	clean := tidy(text)
 	if ago, err := ParseLength(strings.TrimPrefix(strings.TrimSuffix(clean, " ago"), "-")); err == nil {
@@ -72,7 +75,7 @@ func ParseMoment(text string, now time.Time) (Moment, error) {
 		}
 	}
 	return Moment{}, fmt.Errorf(`%q is not a time: give how long ago (90m, 2d), a time of day (15:10), `+
-		`or a date with the year first or the month in letters (2026-03-14, "14 Mar 15:10", "yesterday 9am")`, text)
+		`or a date or month with the year first or the month in letters (2026-03-14, 2026-03, "14 Mar 15:10", "yesterday 9am")`, text)
 }
 
 func assemble(dateText, clockText, zoneText string, now time.Time) (Moment, bool) {
@@ -84,33 +87,53 @@ func assemble(dateText, clockText, zoneText string, now time.Time) (Moment, bool
 		_, offset := zoned.Zone()
 		now = now.In(time.FixedZone("", offset))
 	}
-	date, ok := parseDate(dateText, now)
-	var clock time.Time
-	if ok && clockText != "" {
-		clock, ok = parseAny(clocks, strings.ReplaceAll(clockText, " ", ""))
+	zone, today := now.Location(), onDay(now, time.Time{})
+	if month, ok := parseMonth(dateText, today); ok {
+		return Moment{Time: firstAt(month, zone), end: firstAt(month.AddDate(0, 1, 0), zone), month: true}, clockText == ""
 	}
-	at := time.Date(date.Year(), date.Month(), date.Day(), clock.Hour(), clock.Minute(), clock.Second(), clock.Nanosecond(), now.Location())
+	date, ok := parseDate(dateText, today)
+	if !ok || clockText == "" {
+		return Moment{Time: firstAt(date, zone), end: firstAt(date.Add(day), zone)}, ok
+	}
+	clock, ok := parseAny(clocks, strings.ReplaceAll(clockText, " ", ""))
+	at := firstAt(onDay(date, clock), zone)
 	if dateText == "" && at.After(now) {
-		at = at.AddDate(0, 0, -1)
+		at = firstAt(onDay(date.Add(-day), clock), zone)
 	}
-	return Moment{Time: at, dayOnly: clockText == "", clockOnly: dateText == ""}, ok
+	return Moment{Time: at, clock: clock, clockOnly: dateText == ""}, ok
 }
 
-func parseDate(text string, now time.Time) (time.Time, bool) {
+// parseMonth and parseDate take and return wall clocks.
+func parseMonth(text string, today time.Time) (time.Time, bool) {
+	first := today.AddDate(0, 0, 1-today.Day())
+	switch text {
+	case "this month":
+		return first, true
+	case "last month":
+		return first.AddDate(0, -1, 0), true
+	}
+	return parseLatest(months, text, today)
+}
+
+func parseDate(text string, today time.Time) (time.Time, bool) {
 	switch text {
 	case "", "today":
-		return now, true
+		return today, true
 	case "yesterday":
-		return now.AddDate(0, 0, -1), true
+		return today.Add(-day), true
 	}
-	if date, ok := parseAny(dates, text); ok {
+	return parseLatest(dates, text, today)
+}
+
+// parseLatest gives a date without a year the latest that is not after today.
+func parseLatest(layouts []string, text string, today time.Time) (time.Time, bool) {
+	if date, ok := parseAny(layouts, text); ok {
 		return date, true
 	}
-	today := time.Date(now.Year(), now.Month(), now.Day(), 0, 0, 0, 0, time.UTC)
-	if date, ok := parseAny(dates, fmt.Sprint(text, " ", now.Year())); ok && !date.After(today) {
+	if date, ok := parseAny(layouts, fmt.Sprint(text, " ", today.Year())); ok && !date.After(today) {
 		return date, true
 	}
-	return parseAny(dates, fmt.Sprint(text, " ", now.Year()-1))
+	return parseAny(layouts, fmt.Sprint(text, " ", today.Year()-1))
 }
 
 func parseAny(layouts []string, text string) (time.Time, bool) {
@@ -122,22 +145,24 @@ func parseAny(layouts []string, text string) (time.Time, bool) {
 	return time.Time{}, false
 }
 
-// IsDay reports whether it names a day and no time in it.
-func (m Moment) IsDay() bool { return m.dayOnly }
+// IsWhole reports whether it names a day or a month, and no time in it.
+func (m Moment) IsWhole() bool { return !m.end.IsZero() }
 
-// AsEnd returns the moment as the end of a range. A day is included whole, and a time of day is the
-// first such after a start that is on the calendar.
+// IsMonth reports whether it names a month and no day in it.
+func (m Moment) IsMonth() bool { return m.month }
+
+// AsEnd returns the moment as the end of a range. A day or a month is included whole, and a time of
+// day is the first such after a start that is on the calendar.
 func (m Moment) AsEnd(start Moment) time.Time {
 	switch {
-	case m.dayOnly:
-		return m.AddDate(0, 0, 1)
+	case m.IsWhole():
+		return m.end
 	case m.clockOnly && !start.IsZero() && !start.ago:
-		year, month, day := start.In(m.Location()).Date()
-		end := time.Date(year, month, day, m.Hour(), m.Minute(), m.Second(), m.Nanosecond(), m.Location())
-		if !end.After(start.Time) {
-			return end.AddDate(0, 0, 1)
+		wall := onDay(start.In(m.Location()), m.clock)
+		if end := firstAt(wall, m.Location()); end.After(start.Time) {
+			return end
 		}
-		return end
+		return firstAt(wall.Add(day), m.Location())
 	}
 	return m.Time
 }

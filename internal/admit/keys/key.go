@@ -113,6 +113,11 @@ func (k *Key) done(tokens int64, estimated bool) {
 		used.EstimatedTokens = tokens
 	}
 	k.usage.add(k.Name(), used)
+	k.Release()
+}
+
+// Release stands in for Admit's done where the proxy went on to refuse the request, which is no usage.
+func (k *Key) Release() {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.open--

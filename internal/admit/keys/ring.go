@@ -39,6 +39,7 @@ type Ring struct {
 
 	changing      sync.Mutex
 	fixed, stored []Entry
+	onLimits      func(map[string]string) // may be nil
 
 	seen    os.FileInfo // the key file when it was last read; nil if there was none
 	missed  bool        // it was not there at the last look
@@ -176,6 +177,7 @@ func (r *Ring) rebuild() {
 		}
 	}
 	r.secrets.Store(&secrets)
+	r.tellLimits()
 	for revoked := range unclaimed {
 		revoked.revoke()
 	}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"waitscope/internal/admit/keys"
+	"waitscope/internal/explain/price"
 )
 
 // Config is every setting of `serve`. A setting has one name: the flag --some-name is the variable
@@ -58,7 +59,7 @@ type Config struct {
 	WaitingMetric   string        `group:"Scraping" placeholder:"NAME" help:"A generic server's gauge of waiting requests."`
 
 	NoHistory     bool          `group:"History" help:"Store no history."`
-	HistoryMaxAge time.Duration `group:"History" default:"720h" placeholder:"D" help:"How long history is kept (${default})."`
+	HistoryMaxAge time.Duration `group:"History" default:"63d" placeholder:"D" help:"How long history is kept (${default}, so that last month is always whole)."`
 	HistoryMaxMB  int           `group:"History" name:"history-max-mb" default:"1024" placeholder:"N" help:"Largest size of the history, in MiB (${default})."`
 
 	OTLPEndpoint string `group:"Export" name:"otlp-endpoint" placeholder:"URL" help:"The collector. Overrides OTEL_EXPORTER_OTLP_ENDPOINT; with neither, nothing is exported."`
@@ -68,6 +69,7 @@ type Config struct {
 	DataDir string       `kong:"-" placeholder:"DIR"` // its flag belongs to every command
 	Keys    []keys.Entry `kong:"-"`                   // for machines where the data folder is read-only
 	Routes  []Route      `kong:"-"`
+	Prices  price.List   `kong:"-"` // for `report --csv`
 
 	warnings []string
 }

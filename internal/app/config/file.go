@@ -15,6 +15,7 @@ import (
 	"waitscope/internal/admit/access"
 	"waitscope/internal/admit/keys"
 	"waitscope/internal/app/files"
+	"waitscope/internal/explain/price"
 )
 
 // readFile returns the defaults with the file's values over them, and where each of those stands.
@@ -169,6 +170,11 @@ func (f yamlFile) readTable(node *yaml.Node, s setting) error {
 		}
 		s.value.Set(reflect.Append(s.value, row.Elem()))
 	}
+	if prices, ok := s.value.Interface().(price.List); ok {
+		if i, err := prices.Distinct(); err != nil {
+			return fmt.Errorf("%s: %s: %w", f.at(node.Content[i]), s.name, err)
+		}
+	}
 	if entries, ok := s.value.Interface().([]keys.Entry); ok {
 		if i, err := keys.Distinct(entries); err != nil {
 			return fmt.Errorf("%s: %s: %w", f.at(node.Content[i]), s.name, err)
@@ -180,6 +186,8 @@ func (f yamlFile) readTable(node *yaml.Node, s setting) error {
 func checkRow(row any) (err error) {
 	switch row := row.(type) {
 	case *keys.Entry:
+		err = row.Normalize()
+	case *price.Price:
 		err = row.Normalize()
 	case *Route:
 		var checked access.Row

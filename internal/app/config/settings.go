@@ -60,6 +60,8 @@ func (s setting) set(text string) (err error) {
 	case *Upstreams:
 		*target = nil
 		err = target.UnmarshalText([]byte(text))
+	case **float64:
+		*target, err = parseAmount(text)
 	case *bool:
 		*target, err = parseBool(text)
 	case *time.Duration:
@@ -74,6 +76,14 @@ func (s setting) set(text string) (err error) {
 		s.value.SetInt(number)
 	}
 	return err
+}
+
+func parseAmount(text string) (*float64, error) {
+	amount, err := strconv.ParseFloat(text, 64)
+	if err != nil || !(amount >= 0 && amount <= maxNumber) {
+		return nil, fmt.Errorf("%q is not a number from 0 to %d like 0.25, with a point and no currency sign", text, maxNumber)
+	}
+	return &amount, nil
 }
 
 func parseBool(text string) (bool, error) {
@@ -100,7 +110,7 @@ var namesYear = regexp.MustCompile(`\b\d{4}\b`)
 // the text has one. The year is required, so that a file means the same whenever it is read.
 func ParseDate(text string) (time.Time, error) {
 	moment, err := human.ParseMoment(text, time.Now().UTC())
-	if err != nil || !namesYear.MatchString(text) {
+	if err != nil || !namesYear.MatchString(text) || moment.IsMonth() {
 		return time.Time{}, fmt.Errorf("%q is not a date like 2027-01-31, 31 Jan 2027 or 2027-01-31T18:00+01:00", text)
 	}
 	return moment.UTC(), nil

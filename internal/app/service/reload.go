@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"waitscope/internal/app/config"
+	"waitscope/internal/store/history"
 	"waitscope/proxy"
 )
 
@@ -21,6 +22,7 @@ func (s *Service) Reload() (changed []string, err error) {
 		s.options.Log.Error("the reload has changed nothing", "cause", err)
 		return nil, err
 	}
+	s.noteSettings(history.ChangeReload, changed)
 	s.options.Log.Info("reloaded", "changed", cmp.Or(strings.Join(changed, ","), "no setting"))
 	return changed, nil
 }

@@ -69,6 +69,7 @@ func Start(options Options) (*Service, error) {
 		s.closeOutputs()
 		return nil, err
 	}
+	s.noteStart()
 	s.fleet.Start(s.proxy)
 	if options.Process != nil && options.Process.IsUpgrade() {
 		s.takeOver()

@@ -33,12 +33,8 @@ func (w *writer) noteRun(now time.Time, stopped bool) error {
 // runs returns the times during which a proxy was recording, in order of their starts.
 func (v *View) runs(now int64) ([]Interval, error) {
 	var runs []Interval
-	var tables int64
-	err := v.query(`SELECT count(*) FROM sqlite_schema WHERE name = 'runs'`, nil, func(row *sqlite3.Stmt) error {
-		tables = row.ColumnInt64(0)
-		return nil
-	})
-	if err == nil && tables > 0 {
+	has, err := v.hasTable("runs")
+	if has {
 		// Of runs that were never stopped, one that ended before another began was killed.
 		err = v.query(`SELECT first, last, stopped OR last < (SELECT max(first) FROM runs) FROM runs`, nil,
 			func(row *sqlite3.Stmt) error {

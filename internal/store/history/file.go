@@ -167,7 +167,7 @@ func openToWrite(path string, logBytes int64) (*database, error) {
 			schema, applicationID, schemaVersion))
 	}
 	if err == nil {
-		err = db.conn.Exec(runsSchema)
+		err = db.conn.Exec(runsSchema + ";" + changesSchema + deletionsSchema)
 	}
 	if err != nil {
 		db.close()

@@ -64,6 +64,7 @@ type Losses struct {
 type batch struct {
 	served, refused []*proxy.Record
 	samples         []Sample
+	sightings       []sighting
 	losses          Losses
 }
 
@@ -79,6 +80,8 @@ type inbox struct {
 	pending  batch
 	rates    [refusalKinds]*rate.Limiter
 	samplers map[string]*sampler // by server
+	subjects map[string]*subject
+	replaced bool // another process notes the changes
 	health   Health
 	closed   bool
 	since    time.Time // from when it holds all that the file lacks
@@ -86,7 +89,7 @@ type inbox struct {
 
 func newInbox(inMemory bool) *inbox {
 	in := &inbox{wake: make(chan struct{}, 1), hurry: make(chan struct{}, 1), health: Health{InMemory: inMemory}}
-	in.since, in.samplers = time.Now(), map[string]*sampler{}
+	in.since, in.samplers, in.subjects = time.Now(), map[string]*sampler{}, map[string]*subject{}
 	for kind := range in.rates {
 		in.rates[kind] = rate.NewLimiter(refusalRate, refusalBurst)
 	}
@@ -134,6 +137,7 @@ func newest[T any](items []T, most int) []T { return items[max(0, len(items)-mos
 func (in *inbox) addSnapshot(instance, upstream string, snapshot *scrape.Snapshot) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
+	in.noteServer(instance, upstream, snapshot)
 	if in.samplers[upstream] == nil {
 		in.samplers[upstream] = new(sampler)
 	}
@@ -173,6 +177,7 @@ func (in *inbox) settle(done batch, failure error) {
 		in.drop(done.size(), failure)
 		return
 	}
+	pending.sightings = slices.Clone(pending.sightings[len(done.sightings):]) // being few, they outlast a failure
 	pending.losses.Dropped -= done.losses.Dropped
 	pending.losses.Skipped -= done.losses.Skipped
 	if pending.size() >= hurryAt {

@@ -32,6 +32,9 @@ func (w *writer) store(pending batch, served, refused []*entry, now time.Time) e
 	if err := w.db.storeRecords(refused, true); err != nil {
 		return err
 	}
+	if err := w.storeSightings(pending.sightings); err != nil {
+		return err
+	}
 	if err := w.storeSamples(pending.samples); err != nil || pending.losses == (Losses{}) {
 		return err
 	}

@@ -48,6 +48,9 @@ func (w *writer) prune(now time.Time) (more bool, err error) {
 		if deleted, err := w.db.deleteOldest(room / refusedShare); err != nil || !deleted {
 			return more, err
 		}
+		w.full.Do(func() {
+			w.Log.Warn("the history is full, so Records are deleted before their age is up; raise --history-max-mb to keep them")
+		})
 	}
 	return true, nil
 }
@@ -62,16 +65,20 @@ func (w *writer) expire(now time.Time) (more bool, err error) {
 	if err := w.db.exec(`DELETE FROM unfinished WHERE expires < ?`, now.UnixNano()); err != nil || w.MaxAge <= 0 {
 		return false, err
 	}
-	deleted, err := w.db.deleteThrough(unixNano(now.Add(-w.MaxAge)))
+	deleted, err := w.db.deleteThrough(unixNano(now.Add(-w.MaxAge)), byAge)
 	return deleted == pruneSteps, err
 }
 
 // deleteThrough deletes what had ended by then, and returns how many blocks that was.
-func (db *database) deleteThrough(horizon int64) (int64, error) {
+func (db *database) deleteThrough(horizon int64, limit retentionLimit) (int64, error) {
+	if err := db.noteDeletion(horizon, limit); err != nil {
+		return 0, err
+	}
 	for _, sql := range []string{
 		`DELETE FROM recent WHERE ended <= ?`,
 		`DELETE FROM samples WHERE last <= ?`,
 		`DELETE FROM losses WHERE minute + 60000000000 <= ?`,
+		`DELETE FROM changes WHERE time <= ?`,
 		`DELETE FROM runs WHERE last <= ?`,
 		`UPDATE runs SET first = ?1 WHERE first < ?1`,
 	} {
@@ -94,6 +101,6 @@ func (db *database) deleteOldest(refusedRoom int64) (deleted bool, err error) {
 	case refusedBytes > refusedRoom:
 		return true, db.exec(`DELETE FROM blocks WHERE id = (SELECT id FROM blocks WHERE refused ORDER BY ended LIMIT 1)`)
 	}
-	_, err = db.deleteThrough(oldest)
+	_, err = db.deleteThrough(oldest, bySize)
 	return true, err
 }

@@ -99,7 +99,7 @@ func (s *Store) Add(record *proxy.Record) {
 // AddSnapshot is AddSnapshotOf for a server without a name.
 func (s *Store) AddSnapshot(snapshot *scrape.Snapshot) { s.AddSnapshotOf("", snapshot) }
 
-// AddSnapshotOf stores the gauges of a server's scrape. It never blocks.
+// AddSnapshotOf stores the gauges of a server's scrape, and any change in its set-up. It never blocks.
 func (s *Store) AddSnapshotOf(upstream string, snapshot *scrape.Snapshot) {
 	s.inbox.addSnapshot(s.instance, upstream, snapshot)
 }

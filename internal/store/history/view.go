@@ -82,6 +82,15 @@ func (v *View) query(sql string, args []any, visit func(*sqlite3.Stmt) error) er
 	return v.db.query(sql, args, visit)
 }
 
+// hasTable is for the tables that the first release's files lack.
+func (v *View) hasTable(name string) (has bool, err error) {
+	err = v.query(`SELECT 1 FROM sqlite_schema WHERE name = ?`, []any{name}, func(*sqlite3.Stmt) error {
+		has = true
+		return nil
+	})
+	return has, err
+}
+
 func (v *View) gatherLoose(unfinished []proxy.Record) error {
 	err := v.query(`SELECT record FROM recent`, nil, func(row *sqlite3.Stmt) error {
 		recent, err := parseEntry(row.ColumnRawText(0))

@@ -34,6 +34,7 @@ type writer struct {
 	runNoted    time.Time           // how far the file knows that this process has been recording
 	complaints  rate.Sometimes
 	overflowing rate.Sometimes
+	full        rate.Sometimes
 }
 
 func newWriter(path string, options Options, in *inbox) *writer {
@@ -41,11 +42,12 @@ func newWriter(path string, options Options, in *inbox) *writer {
 		Options: options, path: path, name: rand.Text(), inbox: in, runNoted: time.Now(), samples: map[string][]Sample{},
 		stopping: make(chan struct{}), stopped: make(chan error, 1), damaged: make(chan fs.FileInfo, 1),
 		complaints: rate.Sometimes{Interval: time.Minute}, overflowing: rate.Sometimes{Interval: time.Minute},
+		full: rate.Sometimes{Interval: 24 * time.Hour},
 	}
 }
 
 func (w *writer) start() error {
-	err := w.attempt(func() error { return nil })
+	err := w.attempt(w.loadSetups)
 	if errors.Is(err, errNotOurs) {
 		return err
 	}
@@ -95,7 +97,7 @@ func (w *writer) flush(last bool) (again bool, err error) {
 	pending := w.inbox.peek()
 	unfinished, due, busy := w.unfinished(now, last)
 	upkeepDue := last || !now.Before(w.expireAt) || now.Sub(w.runNoted) >= runInterval
-	if pending.size()+len(pending.samples) == 0 && pending.losses == (Losses{}) && !due && !upkeepDue {
+	if pending.size()+len(pending.samples)+len(pending.sightings) == 0 && pending.losses == (Losses{}) && !due && !upkeepDue {
 		return busy, nil
 	}
 	served, refused := w.encode(pending.served), w.encode(pending.refused)
