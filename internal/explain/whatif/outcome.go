@@ -1,0 +1,99 @@
+package whatif
+
+import (
+	"cmp"
+	"math"
+	"slices"
+)
+
+// maxKeys bounds the keys that an Outcome lists.
+const maxKeys = 50
+
+// actual returns what the history says became of the requests.
+func (t *Trace) actual() (results []result) {
+	for i := range t.requests {
+		q := &t.requests[i]
+		switch {
+		case !q.counted:
+		case q.ending == served:
+			results = append(results, result{q.key, served, q.arrival, q.first - q.arrival})
+		default:
+			results = append(results, result{q.key, q.ending, q.arrival, q.end - q.arrival})
+		}
+	}
+	return results
+}
+
+// listedKeys returns the indexes of the keys with the most requests.
+func (t *Trace) listedKeys() (listed []int) {
+	for i, k := range t.keys {
+		if k.requests > 0 {
+			listed = append(listed, i)
+		}
+	}
+	slices.SortStableFunc(listed, func(a, b int) int { return cmp.Compare(t.keys[b].requests, t.keys[a].requests) })
+	return listed[:min(len(listed), maxKeys)]
+}
+
+type tally struct {
+	Waits
+	waits []float64
+}
+
+func (t *tally) add(r result) {
+	t.Requests++
+	t.GaveUp += count(r.ending == gaveUp)
+	t.Refused += count(r.ending == refused)
+	if r.ending == served {
+		t.waits = append(t.waits, r.wait)
+	}
+}
+
+func (t *tally) finish() Waits {
+	if waits := sorted(t.waits); len(waits) > 0 {
+		t.MeanMs, t.MaxMs = new(ms(mean(waits))), new(ms(quantile(waits, 1)))
+		t.P50Ms, t.P95Ms = new(ms(quantile(waits, 0.5))), new(ms(quantile(waits, 0.95)))
+	}
+	return t.Waits
+}
+
+// ms keeps microseconds.
+func ms(seconds float64) float64 { return math.Round(seconds*1e6) / 1000 }
+
+func (t *Trace) outcomeOf(results []result, buckets int) *Outcome {
+	var all tally
+	byKey := make([]tally, len(t.keys))
+	for _, r := range results {
+		all.add(r)
+		byKey[r.key].add(r)
+	}
+	outcome := &Outcome{Waits: all.finish(), Keys: []KeyWaits{}, sorted: all.waits}
+	for _, i := range t.listedKeys() {
+		outcome.Keys = append(outcome.Keys, KeyWaits{t.keys[i].name, byKey[i].finish()})
+	}
+	if buckets > 0 {
+		outcome.Timeline = t.timeline(results, buckets)
+	}
+	return outcome
+}
+
+// timeline counts a request that gave up with the time that it had waited.
+func (t *Trace) timeline(results []result, buckets int) []*float64 {
+	longest := make([]*float64, buckets)
+	interval := t.within.Interval()
+	from, length := t.at(interval.Start), interval.Length().Seconds()
+	for _, r := range results {
+		i := int(math.Floor((r.arrival - from) / length * float64(buckets)))
+		if i >= 0 && i < buckets && (longest[i] == nil || ms(r.wait) > *longest[i]) {
+			longest[i] = new(ms(r.wait))
+		}
+	}
+	return longest
+}
+
+// meets reports whether 95% of all requests had a first token within the limit.
+func (o *Outcome) meets(limit float64) bool {
+	return float64(upTo(o.sorted, limit)) >= 0.95*float64(o.Requests)
+}
+
+func (w *Waits) failed() int { return w.GaveUp + w.Refused }

@@ -1,0 +1,160 @@
+package whatif
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+
+	"waitscope/internal/human"
+)
+
+const (
+	// minRequests is the fewest served requests from which anything is predicted.
+	minRequests = 5
+	// A replay that is off by more than maxError predicts nothing, and a prediction that may be is not trusted.
+	maxError = 0.2
+	// noticeableMs is the least difference between two waits that counts as an error.
+	noticeableMs = 25
+)
+
+// predictor answers one Question.
+type predictor struct {
+	*Trace
+	Question
+	*Answer
+}
+
+// Ask replays the unchanged set-up, and then the changes if that came close to the history.
+func (t *Trace) Ask(ctx context.Context, question Question) (*Answer, error) {
+	p, err := t.check(ctx, question)
+	if err != nil || len(p.CannotPredict) > 0 {
+		return p.Answer, err
+	}
+	changes := question.Changes
+	if len(changes) == 0 && question.SLO == 0 {
+		changes = t.usualFixes()
+	}
+	for _, change := range changes {
+		prediction, err := p.predict(ctx, change)
+		if err != nil {
+			return nil, err
+		}
+		p.SetUps = append(p.SetUps, *prediction)
+	}
+	p.Predicted, p.Trusted = p.Replayed, true
+	if len(question.Changes) > 0 {
+		p.Predicted, p.Trusted = p.SetUps[0].Predicted, p.SetUps[0].Trusted
+	}
+	if question.SLO > 0 {
+		p.Answer.SLO, err = p.searchSLO(ctx)
+	}
+	p.Notes = p.notes()
+	return p.Answer, err
+}
+
+// check replays the unchanged set-up.
+func (t *Trace) check(ctx context.Context, question Question) (*predictor, error) {
+	p := &predictor{Trace: t, Question: question, Answer: &Answer{
+		Range: t.within, Servers: t.describeServers(), CannotPredict: []string{}, SetUps: []Prediction{}, Notes: []string{},
+	}}
+	p.Actual = t.outcomeOf(t.actual(), question.Buckets)
+	p.Requests = p.Actual.Requests
+	if p.CannotPredict = append(p.CannotPredict, p.lacks()...); len(p.CannotPredict) > 0 {
+		return p, nil
+	}
+	var err error
+	if p.Replayed, _, err = p.play(ctx, Change{}, false); err != nil {
+		return p, err
+	}
+	if p.Replayed.MeanMs != nil {
+		p.Error = &Error{Mean: offBy(p.Replayed.MeanMs, p.Actual.MeanMs), P95: offBy(p.Replayed.P95Ms, p.Actual.P95Ms)}
+	}
+	if differ(&p.Replayed.Waits, &p.Actual.Waits, maxError) {
+		p.CannotPredict = p.causesOfError()
+	}
+	return p, nil
+}
+
+func offBy(got, want *float64) float64 {
+	return math.Round((*got-*want)/max(*want, 0.001)*1e4) / 1e4
+}
+
+// differ reports whether the waits are more than a share apart, or the requests that got nothing half that.
+func differ(a, b *Waits, share float64) bool {
+	if a.MeanMs == nil || b.MeanMs == nil {
+		return (a.MeanMs == nil) != (b.MeanMs == nil)
+	}
+	apart := func(a, b float64) bool { return math.Abs(a-b) > max(noticeableMs, share*b) }
+	return apart(*a.MeanMs, *b.MeanMs) || apart(*a.P95Ms, *b.P95Ms) ||
+		math.Abs(float64(a.failed()-b.failed())) > max(2, share/2*float64(b.Requests))
+}
+
+func (p *predictor) play(ctx context.Context, change Change, cautious bool) (*Outcome, *replay, error) {
+	r, err := p.newReplay(change, cautious)
+	if err == nil {
+		err = r.run(ctx)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	return p.outcomeOf(r.results, p.Buckets), r, nil
+}
+
+func (p *predictor) predict(ctx context.Context, change Change) (*Prediction, error) {
+	if len(change.Priorities) > 0 && change.Gate == "" && !p.gated {
+		change.Gate = gateAuto
+	}
+	outcome, r, err := p.play(ctx, change, false)
+	if err != nil {
+		return nil, err
+	}
+	cautious, _, err := p.play(ctx, change, true)
+	if err != nil {
+		return nil, err
+	}
+	prediction := &Prediction{
+		Name: change.String(), Change: change, Predicted: outcome, Cautious: cautious.Waits,
+		Extrapolated: slices.ContainsFunc(r.fleet, (*server).extrapolates),
+	}
+	prediction.Doubts = p.doubts(prediction, r)
+	prediction.Trusted = len(prediction.Doubts) == 0
+	if p.Question.SLO > 0 {
+		prediction.MeetsSLO = new(outcome.meets(p.Question.SLO.Seconds()))
+	}
+	return prediction, nil
+}
+
+func (s *server) extrapolates() bool { return s.peak > s.measuredUpTo() }
+
+func (t *Trace) describeServers() []Server {
+	servers := []Server{}
+	for _, p := range t.servers {
+		s := Server{
+			Name: p.name, Model: p.model, Slots: p.slots, SlotsInferred: p.slots > 0 && !p.fixedSlots,
+			Gate: gateOff, MostRunning: p.mostRunning,
+		}
+		if t.gated && p.autoGate {
+			s.Gate = gateAuto
+		} else if t.gated {
+			s.Gate = strconv.Itoa(p.gateLimit)
+		}
+		if p.pace.fitted {
+			s.TokenMs, s.BusyTokenMs = ms(p.pace.step(1)), ms(p.pace.step(p.mostRunning))
+		}
+		servers = append(servers, s)
+	}
+	return servers
+}
+
+func waitText(w *Waits) string {
+	if w.MeanMs == nil {
+		return "no request served"
+	}
+	text := fmt.Sprintf("a mean of %s and a p95 of %s", human.Duration(*w.MeanMs), human.Duration(*w.P95Ms))
+	if w.failed() > 0 {
+		text += fmt.Sprintf(", with %s unserved", human.Count(w.failed(), "request"))
+	}
+	return text
+}

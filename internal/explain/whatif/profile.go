@@ -1,0 +1,137 @@
+package whatif
+
+import (
+	"cmp"
+	"slices"
+
+	"waitscope/internal/store/history"
+)
+
+// fullCache is the use of the KV cache from which memory limits a batch.
+const fullCache = 0.9
+
+// profile is what the history shows of a server.
+type profile struct {
+	name, model, kind string
+	models            map[int32]bool
+	requests          []*request // those that held a slot
+
+	slots, gateLimit int  // the latest; 0 is none or unknown
+	fixedSlots       bool // as opposed to a batch
+	changed          bool // its slots, or whether it had a gate
+	gated, autoGate  bool
+	startsLimited    bool // the gate had a limit for it when the range began
+	noted            int
+
+	batchLimit int
+	cacheUse   float64 // at most
+	preempted  bool
+
+	pace        pace
+	perToken    float64 // of a prompt
+	transit     float64 // from sending a request to its start, in an idle server
+	handover    float64 // from an end to the start of a request that was queued
+	mostRunning int
+	waited      float64
+}
+
+func (p *profile) note(d *history.Digest) {
+	slots, limit, gated := int(max(0, d.Slots)), int(max(0, d.GateLimit)), d.Gate != history.Unknown
+	if p.noted == 0 {
+		p.startsLimited = limit > 0
+	} else {
+		// Ollama's slots are learned as it runs.
+		p.changed = p.changed || gated != p.gated || slots > 0 && p.slots > 0 && slots != p.slots && p.model == ""
+		p.autoGate = p.autoGate || limit != p.gateLimit
+	}
+	p.noted++
+	p.kind, p.slots, p.gateLimit, p.gated = cmp.Or(d.ServerKind, p.kind), cmp.Or(slots, p.slots), limit, gated
+}
+
+func (p *profile) fit(sweep []SweepPoint) {
+	p.fixedSlots = p.slots > 0
+	if p.fixedSlots {
+		p.autoGate = p.gateLimit == p.slots
+	}
+	p.autoGate = p.autoGate || p.gateLimit == 0
+	p.guessStarts()
+	slices.SortStableFunc(p.requests, func(a, b *request) int { return cmp.Compare(a.start, b.start) })
+	var starts, ends []float64
+	for _, q := range p.requests {
+		starts, ends = append(starts, q.start), append(ends, q.end)
+		p.waited += q.start - q.arrival
+	}
+	slices.Sort(ends)
+	p.fitPace(sweep)
+	p.countRunning(starts, ends)
+	p.findDelays(ends)
+}
+
+// guessStarts splits queue from prefill where the server did not: the quickest prompts met no queue.
+func (p *profile) guessStarts() {
+	var perToken []float64
+	for _, q := range p.requests {
+		if q.guessed {
+			perToken = append(perToken, (q.first-q.start)/max(1, q.prompt))
+		}
+	}
+	quick := quantile(sorted(perToken), 0.05)
+	for _, q := range p.requests {
+		if q.guessed {
+			q.start = max(q.start, q.first-quick*max(1, q.prompt))
+		}
+	}
+}
+
+// countRunning finds the size of a batch from how many ran when a request left a long queue. It
+// counts in the middle of a prefill, where no step ends.
+func (p *profile) countRunning(starts, ends []float64) {
+	var all, afterQueue []float64
+	for _, q := range p.requests {
+		middle := (q.start + q.first) / 2
+		if q.hidden {
+			middle = min(q.start+p.pace.step(1)/2, (q.start+q.end)/2)
+		}
+		running := float64(upTo(starts, middle) - upTo(ends, middle))
+		all = append(all, running)
+		queued := q.sent + q.load
+		longQueue := q.start-queued > max(0.1, 4*p.pace.step(int(running)))
+		if longQueue && upTo(ends, middle) > upTo(ends, queued) {
+			afterQueue = append(afterQueue, running)
+		}
+	}
+	p.mostRunning = max(1, int(quantile(sorted(all), 0.99)))
+	switch {
+	case p.fixedSlots:
+	case len(afterQueue) < 3:
+		p.slots = p.batchLimit
+	case p.shortOfMemory():
+		p.slots = max(1, int(quantile(sorted(afterQueue), 0.5)))
+	default:
+		p.slots = cmp.Or(p.batchLimit, max(1, int(quantile(sorted(afterQueue), 0.75))))
+	}
+	if p.slots > 0 {
+		p.mostRunning = min(p.mostRunning, p.slots)
+	}
+}
+
+func (p *profile) shortOfMemory() bool {
+	return !p.fixedSlots && (p.preempted || p.cacheUse >= fullCache)
+}
+
+// findDelays measures the time that a slot stands empty. Long delays are cut off, so that time
+// which went to other clients shows as the replay's error.
+func (p *profile) findDelays(ends []float64) {
+	longest := max(0.05, 2*p.pace.step(p.mostRunning))
+	var transits, handovers []float64
+	for i, q := range p.requests {
+		sent := q.sent + q.load
+		switch others := i - upTo(ends, sent); {
+		case p.slots > 0 && i >= p.slots && ends[i-p.slots] > sent+longest:
+			handovers = append(handovers, max(-longest, min(longest, q.start-ends[i-p.slots])))
+		case others == 0, !p.pace.shared && others < p.slots:
+			transits = append(transits, max(0, min(4*longest, q.start-sent)))
+		}
+	}
+	p.transit, p.handover = quantile(sorted(transits), 0.5), mean(handovers)
+}
