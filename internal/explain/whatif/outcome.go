@@ -81,7 +81,7 @@ func (t *Trace) outcomeOf(results []result, buckets int) *Outcome {
 func (t *Trace) timeline(results []result, buckets int) []*float64 {
 	longest := make([]*float64, buckets)
 	interval := t.within.Interval()
-	from, length := t.at(interval.Start), interval.Length().Seconds()
+	from, length := t.offset(interval.Start), interval.Length().Seconds()
 	for _, r := range results {
 		i := int(math.Floor((r.arrival - from) / length * float64(buckets)))
 		if i >= 0 && i < buckets && (longest[i] == nil || ms(r.wait) > *longest[i]) {

@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"waitscope/internal/human"
+	"waitscope/internal/store/history"
 )
 
 const (
@@ -24,6 +25,18 @@ type predictor struct {
 	*Trace
 	Question
 	*Answer
+}
+
+// Predict reads a range with the requests that are still open, and answers one Question.
+func Predict(ctx context.Context, store *history.Store, source Source, question Question) (answer *Answer, err error) {
+	if source.Unfinished, err = store.Unfinished(ctx); err != nil {
+		return nil, err
+	}
+	trace, err := Read(ctx, store, source)
+	if err != nil {
+		return nil, err
+	}
+	return trace.Ask(ctx, question)
 }
 
 // Ask replays the unchanged set-up, and then the changes if that came close to the history.

@@ -140,7 +140,7 @@ func newReader(source Source) *reader {
 	}
 }
 
-func (t *Trace) at(unixNano int64) float64 { return time.Duration(unixNano - t.origin).Seconds() }
+func (t *Trace) offset(unixNano int64) float64 { return time.Duration(unixNano - t.origin).Seconds() }
 
 func seconds(d time.Duration) float64 { return max(0, d).Seconds() }
 
@@ -176,7 +176,7 @@ func (r *reader) add(d *history.Digest) {
 		key: r.keyOf(d), model: indexOf(r.modelOf, history.ModelKey(d.Model)),
 		client: indexOf(r.clients, [2]string{d.Key, d.User}),
 		ending: end, counted: d.Arrival >= r.interval.Start && end != unfinished,
-		arrival: r.at(d.Arrival), sent: r.at(d.Forwarded()), end: r.at(d.End()),
+		arrival: r.offset(d.Arrival), sent: r.offset(d.Forwarded()), end: r.offset(d.End()),
 		upload: seconds(d.Upload), load: seconds(d.Load),
 		prompt: float64(max(0, d.InputTokens-max(0, d.CachedTokens))), output: float64(max(0, d.OutputTokens)),
 	}
@@ -184,7 +184,7 @@ func (r *reader) add(d *history.Digest) {
 	if end == served {
 		r.addService(&q, d)
 	} else if held := d.InSlot(); d.Prefill > 0 && held.Length() > 0 {
-		q.server, q.start, q.first = r.profileOf(d), r.at(held.Start), q.end
+		q.server, q.start, q.first = r.profileOf(d), r.offset(held.Start), q.end
 	}
 	if q.counted {
 		r.keys[q.key].requests++
@@ -281,7 +281,7 @@ func (r *reader) finish() *Trace {
 	r.findLoops(len(r.clients))
 	r.findPatience()
 	r.borrowWork()
-	r.enterEarlyRequests(r.at(max(r.origin, r.interval.Start)))
+	r.enterEarlyRequests(r.offset(max(r.origin, r.interval.Start)))
 	return r.Trace
 }
 

@@ -1,0 +1,82 @@
+package whatif
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"waitscope/internal/human"
+	"waitscope/internal/store/history"
+)
+
+const (
+	maxFixes = 2
+	// A fix must bring a p95 down to this share, and by this much.
+	worthShare = 0.7
+	worthMs    = 100
+)
+
+// Fix is a change that would have helped, by a prediction that is trusted.
+type Fix struct {
+	Text   string        `json:"text"` // holds key names, so show it as text
+	Change Change        `json:"change"`
+	Range  history.Range `json:"range"`
+	// Key is set where the figures are one key's: the change shares the waiting out, and does not lessen it.
+	Key            string  `json:"key,omitempty"`
+	ActualP95Ms    float64 `json:"actual_wait_p95_ms"`
+	PredictedP95Ms float64 `json:"predicted_wait_p95_ms"`
+}
+
+// BestFixes returns up to two of the usual fixes, with the one that cuts most first.
+func (t *Trace) BestFixes(ctx context.Context) (fixes []Fix, err error) {
+	answer, err := t.Ask(ctx, Question{})
+	if err != nil {
+		return nil, err
+	}
+	for _, prediction := range answer.SetUps {
+		if fix := fixOf(answer.Actual, &prediction); fix != nil && prediction.Trusted {
+			fix.Range = t.within
+			fixes = append(fixes, *fix)
+		}
+	}
+	slices.SortStableFunc(fixes, func(a, b Fix) int { return cmp.Compare(a.left(), b.left()) })
+	return fixes[:min(len(fixes), maxFixes)], nil
+}
+
+func (f *Fix) left() float64 { return f.PredictedP95Ms / f.ActualP95Ms }
+
+// fixOf returns nil for a change that helps neither everyone nor one key.
+func fixOf(actual *Outcome, p *Prediction) *Fix {
+	best := gain(&actual.Waits, &p.Predicted.Waits)
+	if best != nil {
+		best.Change, best.Text = p.Change, fmt.Sprintf("With %s, the p95 wait %s.", p.Name, best.figures())
+		return best
+	}
+	for i, before := range actual.Keys {
+		fix := gain(&before.Waits, &p.Predicted.Keys[i].Waits)
+		if fix != nil && before.Requests >= minRequests && before.Name != "" && (best == nil || fix.left() < best.left()) {
+			best, fix.Key = fix, before.Name
+		}
+	}
+	if best == nil || p.Predicted.P95Ms == nil {
+		return nil
+	}
+	best.Change = p.Change
+	best.Text = fmt.Sprintf(`With %s, the p95 wait of key "%s" %s, and that of all requests about %s.`,
+		p.Name, best.Key, best.figures(), human.Duration(*p.Predicted.P95Ms))
+	return best
+}
+
+func (f *Fix) figures() string {
+	return fmt.Sprintf("would have been about %s instead of %s", human.Duration(f.PredictedP95Ms), human.Duration(f.ActualP95Ms))
+}
+
+// gain is nil also if more requests would get nothing, since those are in no percentile.
+func gain(before, after *Waits) *Fix {
+	if before.P95Ms == nil || after.P95Ms == nil || after.failed() > before.failed() ||
+		*after.P95Ms > min(worthShare**before.P95Ms, *before.P95Ms-worthMs) {
+		return nil
+	}
+	return &Fix{ActualP95Ms: *before.P95Ms, PredictedP95Ms: *after.P95Ms}
+}
