@@ -23,6 +23,8 @@ type benchCommand struct {
 	MetricsURL     string        `group:"Server" name:"metrics-url" placeholder:"URL" help:"The server's metrics page, if it is not at --base."`
 	ScrapeInterval time.Duration `group:"Server" default:"1s" placeholder:"D" help:"Time between samples of the server's gauges (${default})."`
 
+	NoQueueEstimates bool `group:"Server" help:"Do not read a batching server's histograms for queue times. Implied by --save and --compare."`
+
 	Clients     []int         `group:"Workload" placeholder:"N" help:"Clients that each send one request after another (1). A list sweeps."`
 	Rate        []float64     `group:"Workload" placeholder:"R" help:"Send R requests a second at Poisson times, whatever the server does. A list sweeps."`
 	Count       *int          `group:"Workload" placeholder:"N" help:"Requests in a round (8, or two a client if that is more). At least one a client is sent."`
@@ -97,6 +99,8 @@ func (c *benchCommand) options() (bench.Options, error) {
 		},
 	}
 	compared := c.Save != "" || c.Compare != ""
+	// A comparison judges no queue time, and the readings could delay the tokens that it does judge.
+	options.QueueEstimates = !c.NoQueueEstimates && !compared
 	if c.Rounds != nil {
 		options.Rounds = *c.Rounds
 	} else if compared {

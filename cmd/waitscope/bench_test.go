@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -18,6 +19,7 @@ import (
 	"waitscope/internal/app/service"
 	"waitscope/internal/tools/bench"
 	"waitscope/internal/tools/sim"
+	"waitscope/proxy"
 )
 
 // benchServer runs a simulated server. Each chat request goes to intercept first, with its number.
@@ -65,6 +67,25 @@ func TestBenchSweep(t *testing.T) {
 	}
 	if result.Sweep == nil || result.SLO.Most.Clients != 8 {
 		t.Errorf("sweep %+v, SLO %+v", result.Sweep, result.SLO)
+	}
+}
+
+func TestBenchEstimatesABatchingServersQueueTimes(t *testing.T) {
+	base := benchServer(t, sim.Options{Batch: &sim.Batch{Kind: sim.VLLM, MaxRunning: 1}, TokenInterval: 10 * time.Millisecond}, nil)
+	estimated := func(args ...string) bool {
+		result, _ := benchJSON(t.Context(), t, 0, base, append(args, "--clients=2", "--count=4")...)
+		return slices.ContainsFunc(result.Levels[0].Phases, func(p bench.PhaseTime) bool {
+			return p.Phase == proxy.PhaseQueue && p.Estimated
+		})
+	}
+	// On a busy machine the readings may not fit a run's requests.
+	for deadline := time.Now().Add(time.Minute); !estimated(); {
+		if time.Now().After(deadline) {
+			t.Fatal("no run had an estimated queue time")
+		}
+	}
+	if estimated("--no-queue-estimates") || estimated("--rounds=3", "--save", filepath.Join(t.TempDir(), "saved")) {
+		t.Error("the histograms were read all the same")
 	}
 }
 

@@ -106,6 +106,9 @@ func checkBench(t *testing.T, p *rig.Proxy, base, kind string) {
 		"--clients", fmt.Sprint(clients), "--count", fmt.Sprint(clients), "--max-tokens", fmt.Sprint(tokens)))
 	checkJSON(t, result, fmt.Sprintf(`setup.server=%q setup.model=%q levels.0.ok=%d levels.0.output_tokens=%d`,
 		kind, rig.Model, clients, clients*tokens))
+	if base != p.URL && !gjson.Get(result, `levels.0.phases.#(phase=="queue").estimated`).Bool() {
+		t.Errorf("no estimated queue time in %s", result)
+	}
 }
 
 func checkReadmesCurl(t *testing.T, p *rig.Proxy) {

@@ -19,6 +19,8 @@ type Options struct {
 	ProxyKey string         // used in place of Server.Key if the server turns out to be a waitscope
 	Model    string         // found if empty
 	SLOTTFT  time.Duration  // zero is none
+	// QueueEstimates reads a batching server's histograms often, for the queue times that it does not state.
+	QueueEstimates bool
 
 	// These are called one at a time.
 	OnProgress func(Progress)
@@ -122,6 +124,7 @@ func (r *runner) round(ctx context.Context, load Load) *round {
 		r.finish(round, request)
 	})
 	watch.end(ctx, round)
+	r.target.estimates.fillIn(ctx, round)
 	return round
 }
 

@@ -28,6 +28,7 @@ type target struct {
 	described *scrape.Snapshot // the last in which the server was up
 	proxy     *proxy.Proxy
 	records   sync.Map // by ID, from OnRecord to the sender
+	estimates estimates
 }
 
 func connect(ctx context.Context, options Options) (*target, error) {
@@ -46,7 +47,11 @@ func connect(ctx context.Context, options Options) (*target, error) {
 	if t.model, err = chooseModel(options.Model, models, t.described); err == nil {
 		t.proxy, err = proxy.New(proxy.Options{
 			Upstream: server.Upstream, UpstreamKey: server.Key, UpstreamTLS: server.TLS, NoAuth: true,
-			OnRecord: func(record *proxy.Record) { t.records.Store(record.ID, record) },
+			OnInference: t.estimates.requestArrived,
+			OnRecord: func(record *proxy.Record) {
+				t.records.Store(record.ID, record)
+				t.estimates.requestEnded(record)
+			},
 		})
 	}
 	if err != nil {
@@ -54,11 +59,16 @@ func connect(ctx context.Context, options Options) (*target, error) {
 		return nil, err
 	}
 	t.proxy.SetServer(serverstate.Of(t.described))
+	// A wait at another proxy's gate is in none of the server's histograms.
+	if options.QueueEstimates && !t.isProxy {
+		t.startEstimates()
+	}
 	return t, nil
 }
 
 func (t *target) close() {
 	t.proxy.Close()
+	t.estimates.close()
 	t.scraper.Close()
 }
 
