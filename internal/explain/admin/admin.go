@@ -75,6 +75,7 @@ func New(options Options) http.Handler {
 	read("/api/requests/{id}", s.query(s.request))
 	read("/api/timeline", s.query(s.timeline))
 	read("/api/report", s.query(s.report))
+	read("/api/whatif", s.query(s.whatIf()))
 	route(http.MethodPost, "/api/requests/{id}/cancel", guarded(s.actRefusal, http.HandlerFunc(s.cancel)))
 	read("/api/upstreams", http.HandlerFunc(s.upstreams))
 	route(http.MethodPost, "/api/upstreams/{name}/drain", guarded(s.actRefusal, s.drain(true)))

@@ -35,7 +35,8 @@ func BuildFor(
 	if err := store.Read(ctx, unfinished, b.read); err != nil {
 		return nil, err
 	}
-	return b.finish(), nil
+	built := b.finish()
+	return built, built.addFixes(ctx, store, scope, unfinished)
 }
 
 // read goes through the scrapes twice: the requests are held against what they showed, and then

@@ -125,6 +125,8 @@ type Finding struct {
 	Text    string             `json:"text"`             // holds key and model names, so show it as text
 	Advice  string             `json:"advice,omitempty"` // something to do
 	Figures map[string]float64 `json:"figures"`
+	// Fixes are the best one or two changes by a replay, best first. Only the first finding about queueing has any.
+	Fixes []Fix `json:"fixes,omitempty"`
 	// Where to look, as far as it applies.
 	Key       string        `json:"key,omitempty"`
 	Model     string        `json:"model,omitempty"`

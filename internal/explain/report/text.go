@@ -222,6 +222,9 @@ func (r *Report) writeFindings(p *page) {
 		if f.Advice != "" {
 			p.paragraph(hanging, f.Advice)
 		}
+		for _, fix := range f.Fixes {
+			p.paragraph(hanging, fix.Text)
+		}
 		if f.RequestID != "" {
 			p.paragraph(hanging, "The worst: `waitscope history "+f.RequestID+"`")
 		}
