@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"cmp"
+	"net/http"
 	"sync"
 	"time"
 
@@ -114,7 +115,7 @@ func (x *exchange) routeEnded(record *Record) {
 	var result route.Result
 	if record != nil {
 		result = route.Result{
-			Served: record.ModelAccepted,
+			Served: record.ModelAccepted, Failed: record.Status >= http.StatusInternalServerError,
 			Input:  known.From(record.InputTokens), Cached: known.From(record.CachedTokens), Output: known.From(record.OutputTokens),
 			Load: durationOf(record.LoadMs), Decode: durationOf(record.DecodeMs),
 			Prefill: durationOf(cmp.Or(record.PrefillMs, record.QueueAndPrefillMs)),

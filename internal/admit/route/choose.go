@@ -11,6 +11,7 @@ type option struct {
 	server *server
 	pace   pace
 	match
+	failing bool
 
 	uncached, ahead      float64 // tokens: its own, and those of other prompts
 	queue, load, prefill float64 // its own wait
@@ -32,6 +33,7 @@ func (r *Router) weigh(request *Request, candidates []Candidate, now time.Time) 
 		s := r.server(candidates[i].Name)
 		options = append(options, option{
 			Candidate: &candidates[i], server: s, pace: s.speeds[request.Model].pace(), match: s.cache.match(request),
+			failing: s.isFailing(request.Model, now),
 		})
 	}
 	all := sumUp(options)

@@ -21,7 +21,7 @@ func wildResult(random *rand.Rand) Result {
 		return known.Duration{V: time.Duration(f.V), OK: f.OK}
 	}
 	return Result{
-		Served: random.IntN(4) > 0, Input: figure(), Cached: figure(), Output: figure(),
+		Served: random.IntN(4) > 0, Failed: random.IntN(3) == 0, Input: figure(), Cached: figure(), Output: figure(),
 		Load: span(), Prefill: span(), Decode: span(),
 	}
 }

@@ -57,6 +57,7 @@ type Choice struct {
 // Result is how a request went. Its times are the server's work.
 type Result struct {
 	Served                bool // the server read its prompt
+	Failed                bool // it answered with a 5xx instead
 	Input, Cached, Output known.Value[int64]
 	Load, Prefill, Decode known.Duration
 }
@@ -76,7 +77,7 @@ func (r *Router) Pick(request *Request, candidates []Candidate, now time.Time) C
 	if !slices.ContainsFunc(candidates, func(c Candidate) bool { return c.isFree() }) {
 		return Choice{}
 	}
-	options := r.weigh(request, candidates, now)
+	options := withoutFailing(r.weigh(request, candidates, now))
 	free, busy := cheapest(options, true), cheapest(options, false)
 	if until := holdOutUntil(request, free, busy, now); until.After(now) {
 		request.await(busy.server, now)

@@ -305,3 +305,30 @@ func TestWaitingForOtherPrefillsIsLearned(t *testing.T) {
 		}
 	}
 }
+
+func TestAServerThatKeepsFailingIsALastResortUntilItIsTriedAgain(t *testing.T) {
+	r := newRig(t, 2, "a", "b").teach()
+	r.put("a", r.request("hi"))
+	fail := func(times int) {
+		for range times {
+			r.end(r.put("b", r.request("hi")), Result{Failed: true})
+		}
+	}
+	prompt := text("talk", 1000)
+	fail(failuresInARow - 1)
+	r.wantAlways(prompt, "b", LeastWait)
+	fail(1)
+	r.wantAlways(prompt, "a", OnlyOne)
+
+	last := r.fill("a")[0]
+	r.wantAlways(prompt, "b", LeastWait)
+	r.end(last, Result{})
+
+	r.now = r.now.Add(failingFor)
+	r.wantAlways(prompt, "b", LeastWait)
+	fail(1)
+	r.wantAlways(prompt, "a", OnlyOne)
+	r.serve(r.put("b", r.request(text("other", 1000))), 0)
+	fail(1)
+	r.wantAlways(prompt, "b", LeastWait)
+}

@@ -77,6 +77,9 @@ func (s *server) end(request *Request, result Result, now time.Time) {
 	s.occupancy.add(-1, now)
 	ended := request.run
 	request.run, s.running = nil, without(s.running, ended)
+	if result.Failed {
+		s.speedOf(request.Model).failures.note(now)
+	}
 	if !result.Served {
 		s.cache.takeBack(request.Prompt, ended.added)
 		return

@@ -44,6 +44,7 @@ type speed struct {
 	fit                                  prefillFit
 	prefill, decode, decodeSquared, load mean
 	updated                              time.Time
+	failures                             failures
 }
 
 func (s *speed) freshness(now time.Time) float64 {
@@ -52,7 +53,7 @@ func (s *speed) freshness(now time.Time) float64 {
 
 func (s *speed) learn(r *run, result Result, now time.Time) {
 	freshness := s.freshness(now)
-	s.updated = now
+	s.updated, s.failures = now, failures{}
 	load := max(0, result.Load.V.Seconds())
 	if !r.loadEnds.IsZero() {
 		if !result.Load.OK {
