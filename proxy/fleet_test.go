@@ -113,7 +113,10 @@ func TestARequestGoesUnchangedToItsModelWhateverItsForm(t *testing.T) {
 		{chatPath, `{"mod\u0065l":"\u006fther"}`},
 		{chatPath, zipped.String(), "Content-Encoding", "gzip"},
 		{"/v1/audio/transcriptions", form.String(), "Content-Type", parts.FormDataContentType()},
+		{"/invocations", "data=" + strings.Repeat("x", 3<<20) + "&model_name=other"},
+		{chatPath, inUTF16(asking("other"))},
 		{"/tokenize", asking("other")},
+		{"/tokenize", "model=other"},
 	} {
 		if got := r.do(http.MethodPost, c[0], c[1], c[2:]...); got.header.Get("Replica") != "b" || got.body != c[1] {
 			t.Errorf("%s %.40q: %d from %q", c[0], c[1], got.status, got.header.Get("Replica"))
@@ -210,6 +213,29 @@ func TestAClientsMistakeOrLeavingIsNotHeldAgainstAServer(t *testing.T) {
 	}
 	if servers := r.Upstreams(); servers[0].Down || servers[1].Down {
 		t.Errorf("got %+v", servers)
+	}
+}
+
+func TestAServerThatFailsAtOnceDoesNotDrawTheTraffic(t *testing.T) {
+	broken := func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusInternalServerError) }
+	busy, calls := stepped()
+	working := func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == chatPath {
+			busy(w, r)
+		}
+	}
+	r := newFleet(t, over(newReplica(t, "a", working, "m", "only-a"), newReplica(t, "b", broken, "m")))
+	r.start(asking("only-a")) // so that the broken one is the emptier
+	receive(t, calls)
+	var failed int
+	for range 20 {
+		r.do(http.MethodPost, "/v1/completions", asking("m"))
+		if receive(t, r.records).Upstream == "b" {
+			failed++
+		}
+	}
+	if failed < 3 || failed > 6 { // it is tried again every 10 s
+		t.Errorf("the broken server got %d of 20", failed)
 	}
 }
 

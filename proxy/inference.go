@@ -1,10 +1,6 @@
 package proxy
 
-import (
-	"net/http"
-
-	"waitscope/internal/measure/dialect"
-)
+import "net/http"
 
 // infer takes an inference request past its key's limits, reads it, places it and forwards it.
 func (x *exchange) infer(outgoing *http.Request) *failure {
@@ -51,9 +47,7 @@ func (x *exchange) readBody(body *heldBody) *failure {
 	if fault != nil {
 		return fault
 	}
-	if body.size <= dialect.MaxFormBytes {
-		x.meter.readForm(body.joined())
-	}
+	x.meter.reread(body.blocks)
 	if judged {
 		return x.checkBodyDemands(body)
 	}

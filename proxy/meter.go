@@ -117,7 +117,7 @@ func (m *meter) readRequest(p []byte, last bool) {
 	})
 }
 
-func (m *meter) readForm(body []byte) { m.update(func() { m.request.ReadForm(body) }) }
+func (m *meter) reread(body [][]byte) { m.update(func() { m.request.Reread(body) }) }
 
 // responseID returns the id of a response that the server may have stored.
 func (m *meter) responseID() (id string) {

@@ -89,6 +89,7 @@ func (x *exchange) readModel(body *heldBody) (requestFacts, *failure) {
 		request.Feed(block)
 	}
 	request.Close()
+	request.Reread(body.blocks)
 	asked.model, asked.previousResponse = cmp.Or(request.Model, asked.model), request.PreviousResponse
 	return asked, nil
 }

@@ -8,7 +8,6 @@ import (
 	"mime"
 	"mime/multipart"
 	"net/http"
-	"net/url"
 	"strings"
 
 	"github.com/andybalholm/brotli"
@@ -21,7 +20,6 @@ const (
 	maxDecodedBytes = 512 << 20
 	maxZstdWindow   = 8 << 20 // what HTTP allows
 	maxFieldBytes   = 256
-	MaxFormBytes    = 1 << 20 // of a URL-encoded form, which is read whole
 )
 
 // encodedBody reads a body that is compressed or is a form. The libraries for those pull their
@@ -130,17 +128,5 @@ func (r *Request) setField(name, text string) {
 		r.Model = text
 	case "stream":
 		r.Stream = known.Of(strings.EqualFold(text, "true"))
-	}
-}
-
-// ReadForm takes the whole body again, if it may be a URL-encoded form. curl gives JSON that type
-// too, so only a body that is no JSON is one.
-func (r *Request) ReadForm(body []byte) {
-	if r.encoded != nil || !r.scanner.Unfinished() || len(body) > MaxFormBytes {
-		return
-	}
-	fields, _ := url.ParseQuery(string(body))
-	for name := range fields {
-		r.setField(name, fields.Get(name))
 	}
 }
