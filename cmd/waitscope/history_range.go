@@ -64,6 +64,10 @@ func openHistory(app *app) (*history.Store, error) {
 	if err != nil {
 		return nil, err
 	}
+	return openHistoryIn(dir)
+}
+
+func openHistoryIn(dir string) (*history.Store, error) {
 	store, err := history.OpenReadOnly(dir)
 	if errors.Is(err, history.ErrNoHistory) {
 		err = fmt.Errorf("%w: `waitscope serve` keeps one unless it has --no-history, and --data-dir names another folder", err)

@@ -2,15 +2,29 @@ package main
 
 import (
 	"context"
+	"fmt"
+	"io"
+	"strings"
 	"time"
 
+	"waitscope/internal/app/config"
+	"waitscope/internal/app/files"
+	"waitscope/internal/explain/price"
 	"waitscope/internal/explain/report"
+	"waitscope/internal/human"
+	"waitscope/internal/store/history"
 )
 
 type reportCommand struct {
 	Range historyRange `embed:""`
 	Scope historyScope `embed:""`
-	JSON  bool         `name:"json" help:"Print the report as JSON."`
+	Keys  reportKeys   `embed:""`
+
+	Compare string `xor:"compare" placeholder:"WHAT" help:"Set the two sides of a change beside each other: last, its number, or its time. Or set the range beside another: a day, a month, or TIME..TIME."`
+
+	JSON bool   `name:"json" xor:"format" help:"Print the report as JSON."`
+	CSV  bool   `name:"csv" xor:"format,compare,page" help:"Print usage by team, key and model as CSV, with the cost where the config has prices."`
+	HTML string `name:"html" xor:"page" placeholder:"FILE" help:"Also save the report as one page."`
 }
 
 func (*reportCommand) Help() string {
@@ -19,36 +33,108 @@ func (*reportCommand) Help() string {
 Examples:
 
 	waitscope report
-	waitscope report --since 2d
 	waitscope report --at 15:10 --upstream gpu2
-	waitscope report --since "yesterday 9am" --until 17:00 --json`
+	waitscope report --since "yesterday 9am" --until 17:00 --json
+	waitscope report --at "last month" --label team=search --csv > search.csv
+	waitscope report --compare last --html fix.html
+	waitscope report --at today --compare yesterday`
 }
 
-func (c *reportCommand) Run(ctx context.Context, app *app) error {
-	within, err := c.Range.resolve(time.Now(), time.Hour)
-	if err != nil {
+func (c *reportCommand) Run(ctx context.Context, app *app) (err error) {
+	query := report.Query{Scope: c.Scope.resolve(), Rows: report.AllRows}
+	if query.Range, err = c.Range.resolve(time.Now(), time.Hour); err != nil {
 		return exitError{err, exitUsage}
 	}
-	store, err := openHistory(app)
+	if query.Choice, err = c.Keys.resolve(); err != nil {
+		return exitError{err, exitUsage}
+	}
+	if err := c.checkPage(); err != nil {
+		return fmt.Errorf("--html: %w", err)
+	}
+	file, err := config.File(app.line.Config)
+	if err != nil {
+		return err
+	}
+	dir, err := app.dataDir()
+	if err != nil {
+		return err
+	}
+	store, err := openHistoryIn(dir)
 	if err != nil {
 		return err
 	}
 	defer store.Close()
-	unfinished, err := store.Unfinished(ctx)
+	query.KeyLabels, err = keyLabels(dir, &file)
+	if err != nil && (c.CSV || len(query.Labels) > 0) {
+		return err
+	} else if err != nil {
+		fmt.Fprintf(app.stderr, "waitscope: warning: the keys' teams are not known: %s\n", human.Plain(err.Error()))
+	}
+	if err := checkLabelsExist(query.Choice, query.KeyLabels); err != nil {
+		return exitError{err, exitUsage}
+	}
+	if query.Unfinished, err = store.Unfinished(ctx); err != nil {
+		return err
+	}
+	switch {
+	case c.CSV:
+		return printAccounts(ctx, app, store, query, file.Prices)
+	case c.Compare != "":
+		return c.compare(ctx, app, store, query)
+	}
+	return c.report(ctx, app, store, query)
+}
+
+func (c *reportCommand) checkPage() error {
+	if err := checkWritable(c.HTML); err != nil || c.HTML == "" {
+		return err
+	}
+	return files.CheckOwnPage(c.HTML, "report")
+}
+
+func (c *reportCommand) report(ctx context.Context, app *app, store *history.Store, query report.Query) error {
+	built, err := report.BuildQuery(ctx, store, query)
 	if err != nil {
 		return err
 	}
-	built, err := report.BuildFor(ctx, store, c.Scope.resolve(), within, unfinished)
-	if err != nil {
+	if err := c.print(app, built); err != nil {
 		return err
 	}
-	if c.JSON {
-		err = app.printJSON(built)
-	} else {
-		err = built.WriteText(app.stdout)
-	}
+	err = app.writeFile(c.HTML, func(w io.Writer) error { return built.WriteHTML(ctx, w, store, query) })
 	if err != nil || built.Requests > 0 {
 		return err
 	}
-	return explainNoMatch(ctx, app, store, c.Scope.resolve(), within)
+	return explainNoMatch(ctx, app, store, query.Scope, query.Range)
+}
+
+func (c *reportCommand) print(app *app, built interface{ WriteText(io.Writer) error }) error {
+	if c.JSON {
+		return app.printJSON(built)
+	}
+	return built.WriteText(app.stdout)
+}
+
+func printAccounts(ctx context.Context, app *app, store *history.Store, query report.Query, prices price.List) error {
+	const mostNamed = 10
+	accounts, err := report.BuildAccounts(ctx, store, query)
+	if err != nil {
+		return err
+	}
+	if err := accounts.WriteCSV(app.stdout, prices); err != nil {
+		return err
+	}
+	for _, lack := range accounts.Lacks() {
+		fmt.Fprintf(app.stderr, "waitscope: warning: the range is not whole. %s\n", lack)
+	}
+	switch unpriced := accounts.Unpriced(prices); {
+	case accounts.Empty():
+		fmt.Fprintln(app.stderr, "No request matches.")
+		return explainNoMatch(ctx, app, store, query.Scope, query.Range)
+	case len(prices) == 0:
+		fmt.Fprintln(app.stderr, "The cost is left empty; --config names a file with `prices`.")
+	case len(unpriced) > 0:
+		fmt.Fprintf(app.stderr, "waitscope: warning: no price, and so no cost, for %s: %s\n", human.Count(len(unpriced), "model"),
+			human.Plain(strings.Join(unpriced[:min(len(unpriced), mostNamed)], ", ")))
+	}
+	return nil
 }

@@ -125,7 +125,8 @@ func blank(timeline *history.Timeline, gap history.Range) {
 
 func (s *server) report(ctx context.Context, r *http.Request) (any, error) {
 	p := paramsOf(r)
-	span, scope := p.span(defaultSpan), p.scope()
+	query := report.Query{Range: p.span(defaultSpan), Scope: p.scope(), Rows: p.count("rows")}
+	query.Keys = p.names("key")
 	if err := p.check(); err != nil {
 		return nil, err
 	}
@@ -133,5 +134,6 @@ func (s *server) report(ctx context.Context, r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return report.BuildFor(ctx, s.History, scope, span, unfinished)
+	query.Unfinished = unfinished
+	return report.BuildQuery(ctx, s.History, query)
 }

@@ -30,13 +30,7 @@ func Build(ctx context.Context, store *history.Store, within history.Range, unfi
 func BuildFor(
 	ctx context.Context, store *history.Store, scope history.Scope, within history.Range, unfinished []proxy.Record,
 ) (*Report, error) {
-	b := newBuilder(within)
-	b.scope = scope
-	if err := store.Read(ctx, unfinished, b.read); err != nil {
-		return nil, err
-	}
-	built := b.finish()
-	return built, built.addFixes(ctx, store, scope, unfinished)
+	return BuildQuery(ctx, store, Query{Range: within, Scope: scope, Unfinished: unfinished})
 }
 
 // read goes through the scrapes twice: the requests are held against what they showed, and then
@@ -54,11 +48,12 @@ func (b *builder) read(view *history.View) (err error) {
 	if err := b.readSamples(view, b.queues.addSample); err != nil {
 		return err
 	}
-	b.losses, err = view.Losses(b.interval)
-	if err != nil {
+	if b.gaps, err = readGaps(view, b.Range); err != nil {
 		return err
 	}
-	b.Uncovered, err = view.Uncovered(b.Range)
+	b.Uncovered, b.Deleted = b.gaps.uncovered, b.gaps.deleted
+	changes, err := view.Changes(b.interval, b.scope)
+	b.Changes, b.ChangeCount = latestChanges(changes), len(changes)
 	return err
 }
 
@@ -75,23 +70,25 @@ type builder struct {
 	Report
 	interval history.Interval
 	scope    history.Scope
+	mostRows int
+	teamOf   func(key string) string // nil if no key has a team
 
-	ok                         int // apart from Outcomes, whose map is too slow for the common case
-	ttft, e2e, tpot, abandoned times
-	phases                     [len(waitingPhases)]total
-	decode                     total
-	estimated                  int // requests whose queue time is an estimate
-	queueError                 total
-	uncounted                  int // replies without token counts from the server
-	gauges                     *gauges
-	loads                      [len(loadBands)]band
-	slotMs                     float64
-	keys, users, models        usageTable
-	upstreams, instances       usageTable
-	replicas                   replicas
-	queues                     *queues
-	evidence                   evidence
-	losses                     history.Losses
+	ok                          int // apart from Outcomes, whose map is too slow for the common case
+	ttft, e2e, tpot, abandoned  times
+	phases                      [len(waitingPhases)]total
+	decode                      total
+	estimated                   int // requests whose queue time is an estimate
+	queueError                  total
+	uncounted                   int // replies without token counts from the server
+	gauges                      *gauges
+	loads                       [len(loadBands)]band
+	slotMs                      float64
+	keys, users, models         usageTable
+	upstreams, instances, teams usageTable
+	replicas                    replicas
+	queues                      *queues
+	evidence                    evidence
+	gaps                        gaps
 }
 
 type total struct {
@@ -116,7 +113,7 @@ func newBuilder(within history.Range) *builder {
 		Report:   Report{Range: within, Outcomes: map[proxy.Outcome]int{}},
 		interval: within.Interval(), queues: newQueues(within.Interval()), gauges: newGauges(),
 		keys: newUsageTable(), users: newUsageTable(), models: newUsageTable(),
-		upstreams: newUsageTable(), instances: newUsageTable(),
+		upstreams: newUsageTable(), instances: newUsageTable(), teams: newUsageTable(), mostRows: maxUsageRows,
 	}
 }
 
@@ -197,6 +194,9 @@ func (b *builder) addUsage(d *history.Digest) {
 	slotMs := ms(d.InSlot().Length())
 	b.slotMs += slotMs
 	b.keys.of(d.Key).add(d, slotMs)
+	if b.teamOf != nil {
+		b.teams.of(b.teamOf(d.Key)).add(d, slotMs)
+	}
 	b.users.of(d.User).add(d, slotMs)
 	b.upstreams.of(d.Upstream).add(d, slotMs)
 	b.instances.of(d.Instance).add(d, slotMs)
@@ -218,19 +218,25 @@ func (b *builder) waitingMs() (sum float64) {
 	return sum
 }
 
-func (b *builder) finish() *Report {
+// finishFigures completes what needs no queue and no scrape.
+func (b *builder) finishFigures() {
 	if b.ok > 0 {
 		b.Outcomes[proxy.OutcomeOK] = b.ok
 	}
-	b.Instances = append([]string{}, slices.Sorted(maps.Keys(b.queues.instances))...)
 	b.TTFT, b.E2E = b.ttft.percentiles(), b.e2e.percentiles()
 	b.TPOT, b.Abandoned = b.tpot.percentiles(), b.abandoned.percentiles()
-	b.Keys, b.Users, b.Models = b.keys.rows(b.slotMs), b.users.rows(b.slotMs), b.models.rows(b.slotMs)
-	b.Upstreams, b.ByInstance = b.upstreams.rows(b.slotMs), b.instances.rows(b.slotMs)
+	rows := func(table *usageTable) []Usage { return table.rows(b.mostRows, b.slotMs) }
+	b.Keys, b.Users, b.Models = rows(&b.keys), rows(&b.users), rows(&b.models)
+	b.Upstreams, b.ByInstance, b.Teams = rows(&b.upstreams), rows(&b.instances), rows(&b.teams)
 	b.Phases, b.ByLoad = b.phaseShares(), b.loadRows()
 	if b.decode.count > 0 {
 		b.DecodeMs = new(rounded(b.decode.ms))
 	}
+}
+
+func (b *builder) finish() *Report {
+	b.finishFigures()
+	b.Instances = append([]string{}, slices.Sorted(maps.Keys(b.queues.instances))...)
 	b.Queue.Episodes = b.queues.episodes()
 	if b.gauges.scrapes > 0 {
 		scraped, unseen, _ := b.queues.scrapedEpisodes(true)

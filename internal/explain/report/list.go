@@ -100,8 +100,16 @@ func queued(r *proxy.Record) string {
 // formula finds where a spreadsheet would begin one, also in a locale that splits cells at semicolons.
 var formula = regexp.MustCompile(`(^|;)([\s\pZ\pC"]*[-=+@－＝＋＠])`)
 
-// ListCSV writes a column for each of a Record's fields. Text that a spreadsheet would take for a
-// formula gets an apostrophe in front.
+// textCell puts an apostrophe before what a spreadsheet would take for a formula.
+func textCell(text string) string {
+	text = human.Plain(text)
+	if !strings.ContainsAny(text, "-=+@－＝＋＠") {
+		return text
+	}
+	return formula.ReplaceAllString(text, "$1'$2")
+}
+
+// ListCSV writes a column for each of a Record's fields.
 func ListCSV(w io.Writer) Lister {
 	out := csv.NewWriter(w)
 	fields := recordFields()
@@ -116,8 +124,8 @@ func ListCSV(w io.Writer) Lister {
 			cells := make([]string, len(fields))
 			for column, f := range fields {
 				cell, isText := f.of(&records[i])
-				if isText && strings.ContainsAny(cell, "-=+@－＝＋＠") {
-					cell = formula.ReplaceAllString(cell, "$1'$2")
+				if isText {
+					cell = textCell(cell)
 				}
 				cells[column] = cell
 			}
@@ -155,7 +163,7 @@ func (f field) of(r *proxy.Record) (cell string, isText bool) {
 	value = reflect.Indirect(value)
 	switch {
 	case value.Kind() == reflect.String:
-		return human.Plain(value.String()), true
+		return value.String(), true
 	case value.CanFloat():
 		return strconv.FormatFloat(value.Float(), 'f', -1, 64), false
 	case value.Type() == reflect.TypeFor[time.Time]():

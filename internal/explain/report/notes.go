@@ -2,12 +2,9 @@ package report
 
 import (
 	"fmt"
-	"strings"
 
 	"waitscope/internal/human"
 )
-
-const maxGapsNamed = 3
 
 // notes says what cannot be told, with the flag that would tell it, and what the history lacks.
 func (b *builder) notes() []string {
@@ -19,8 +16,7 @@ func (b *builder) notes() []string {
 	}
 	server, requests := b.evidence.remedies(), human.Count(b.Requests, "request")
 	note(b.Requests == 0, "There were no inference requests in this range.")
-	note(len(b.Uncovered) > 0, "The history does not cover %s: no proxy is known to have been recording, "+
-		"or what it recorded has been deleted.", b.uncoveredWords())
+	notes = append(notes, b.gaps.Lacks()...)
 	note(b.Requests > 0 && b.TooLittleData, "Too little data: %s, and findings about most requests need %d.",
 		requests, minRequests)
 	note(b.untimed() > 0, "For %d of %s the server gave no queue time and none could be estimated, so their queueing "+
@@ -44,23 +40,9 @@ func (b *builder) notes() []string {
 	note(countNamed(b.Upstreams) > 1, "%d servers took these requests. `--upstream NAME` gives one's figures, "+
 		"and advice for its kind.", countNamed(b.Upstreams))
 	note(len(b.scope.Upstreams) > 0, "Requests that ended before they were given to a server are left out.")
-	note(b.losses.Dropped > 0, "The history could not be written for a time, and lacks %s.",
-		human.Count(b.losses.Dropped, "request"))
-	note(b.losses.Skipped > 0, "%d more refusals came too fast to be stored, and are not counted here.", b.losses.Skipped)
 	note(b.keys.overflowed || b.users.overflowed || b.models.overflowed,
 		"There were over %d names of one kind, so some of a name's use may be in the row of the rest.", maxNames)
 	return notes
-}
-
-func (b *builder) uncoveredWords() string {
-	var parts []string
-	for _, gap := range b.Uncovered[:min(len(b.Uncovered), maxGapsNamed)] {
-		parts = append(parts, fmt.Sprintf("%s to %s %s", Moment(gap.From), Moment(gap.To), gap.To.Local().Format("MST")))
-	}
-	if more := len(b.Uncovered) - maxGapsNamed; more > 0 {
-		parts = append(parts, human.Count(more, "later gap"))
-	}
-	return strings.Join(parts, ", nor ")
 }
 
 func (b *builder) estimateErrorWords() string {

@@ -16,8 +16,22 @@ const (
 	nameWidth = 40
 )
 
-// page writes text for a terminal. Everything goes through human.Plain, since names are clients' text.
-type page struct {
+// page is where a report is written, whatever its layout.
+type page struct{ layout }
+
+// layout puts everything through human.Plain, since names are clients' text.
+type layout interface {
+	line(format string, args ...any)
+	heading(format string, args ...any)
+	paragraph(lead, text string)
+	head(cells ...string) // of a table
+	row(cells ...string)
+	barRow(share float64, cells ...string)
+	flush() error
+}
+
+// terminal is the layout of plain text.
+type terminal struct {
 	out     *bufio.Writer
 	columns *tabwriter.Writer
 	indent  string
@@ -25,28 +39,32 @@ type page struct {
 
 func newPage(w io.Writer, indent string) *page {
 	out := bufio.NewWriter(w)
-	return &page{out: out, columns: tabwriter.NewWriter(out, 0, 0, 2, ' ', 0), indent: indent}
+	return &page{&terminal{out: out, columns: tabwriter.NewWriter(out, 0, 0, 2, ' ', 0), indent: indent}}
 }
 
-func (p *page) line(format string, args ...any) {
+func (p *terminal) line(format string, args ...any) {
 	p.columns.Flush()
 	fmt.Fprintln(p.out, human.Plain(fmt.Sprintf(format, args...)))
 }
 
-func (p *page) heading(format string, args ...any) {
+func (p *terminal) heading(format string, args ...any) {
 	p.line("")
 	p.line(format, args...)
 }
 
-func (p *page) row(cells ...string) {
+func (p *terminal) row(cells ...string) {
 	for i, cell := range cells {
 		cells[i] = human.Plain(cell)
 	}
 	fmt.Fprintln(p.columns, p.indent+strings.TrimRight(strings.Join(cells, "\t"), "\t"))
 }
 
+func (p *terminal) head(cells ...string) { p.row(cells...) }
+
+func (p *terminal) barRow(share float64, cells ...string) { p.row(append(cells, bar(share))...) }
+
 // paragraph wraps text after a lead, but never inside a `command`.
-func (p *page) paragraph(lead, text string) {
+func (p *terminal) paragraph(lead, text string) {
 	line, empty := p.indent+lead, true
 	for words := strings.Fields(text); len(words) > 0; {
 		word := words[0]
@@ -65,7 +83,7 @@ func (p *page) paragraph(lead, text string) {
 	p.line("%s", line)
 }
 
-func (p *page) flush() error {
+func (p *terminal) flush() error {
 	p.columns.Flush()
 	return p.out.Flush() // which has kept any earlier error
 }

@@ -12,12 +12,17 @@ import (
 // Times are milliseconds and shares run from 0 to 1. What is unknown is nil. Lists are never nil.
 type Report struct {
 	history.Range
-	Requests   int                   `json:"requests"` // unfinished ones included, refused ones not
+	Only       Choice                `json:"only,omitzero"` // the keys of all figures but Queue and Findings
+	Requests   int                   `json:"requests"`      // unfinished ones included, refused ones not
 	Unfinished int                   `json:"unfinished"`
 	Outcomes   map[proxy.Outcome]int `json:"outcomes"`
 	Instances  []string              `json:"instances"`
 	// Uncovered is the parts of the range of which the history knows nothing, in order.
-	Uncovered []history.Range `json:"uncovered"`
+	Uncovered []history.Range   `json:"uncovered"`
+	Deleted   *history.Deletion `json:"deleted,omitempty"`
+
+	Changes     []Change `json:"changes"` // the latest 100, oldest first
+	ChangeCount int      `json:"change_count"`
 
 	TTFT      *Percentiles `json:"ttft,omitempty"`
 	E2E       *Percentiles `json:"e2e,omitempty"`       // of requests that ended well
@@ -36,6 +41,7 @@ type Report struct {
 	// Upstreams has a row without a name for the requests that were given to no server.
 	Upstreams  []Usage `json:"upstreams"`
 	ByInstance []Usage `json:"by_instance"`
+	Teams      []Usage `json:"teams,omitempty"` // where keys have that label
 
 	Queue    Queue     `json:"queue"`
 	Findings []Finding `json:"findings"` // most important first
@@ -71,7 +77,7 @@ type LoadRow struct {
 	Abandoned int          `json:"abandoned"`
 }
 
-// Usage is what one key, user, model, server or proxy used.
+// Usage is what one key, team, user, model, server or proxy used.
 type Usage struct {
 	Name          string       `json:"name"`           // empty for requests that have none
 	Rest          bool         `json:"rest,omitempty"` // this row adds up the names that are not listed
@@ -81,6 +87,7 @@ type Usage struct {
 	Abandoned     int          `json:"abandoned"`
 	InputTokens   *int64       `json:"input_tokens,omitempty"`
 	OutputTokens  *int64       `json:"output_tokens,omitempty"`
+	ChargedTokens *int64       `json:"charged_tokens,omitempty"` // as in `keys list`
 	TokensPartial bool         `json:"tokens_partial,omitempty"` // some replies had no count from the server
 	SlotMs        float64      `json:"slot_ms"`                  // time being served, as opposed to waiting
 	SlotShare     float64      `json:"slot_share"`

@@ -16,10 +16,21 @@ import (
 func (r *Report) WriteText(w io.Writer) error {
 	p := newPage(w, "  ")
 	r.writeSummary(p)
+	r.writeFigures(p)
+	r.writeChanges(p)
+	writeNotes(p, r.Notes)
+	r.writeFindings(p)
+	return p.flush()
+}
+
+func (r *Report) writeFigures(p *page) {
 	if r.Requests > 0 {
 		r.writeTimes(p)
 		r.writePhases(p)
 		r.writeLoads(p)
+	}
+	if len(r.Teams) > 0 {
+		writeUsage(p, teamLabel, r.Teams)
 	}
 	if len(r.Keys) > 0 {
 		writeUsage(p, "key", r.Keys)
@@ -35,23 +46,34 @@ func (r *Report) WriteText(w io.Writer) error {
 	if r.Requests > 0 || r.Queue.Count > 0 {
 		r.writeQueue(p)
 	}
-	if len(r.Notes) > 0 {
+}
+
+func writeNotes(p *page, notes []string) {
+	if len(notes) > 0 {
 		p.heading("Notes")
-		for _, note := range r.Notes {
-			p.paragraph("- ", note)
-		}
 	}
-	r.writeFindings(p)
-	return p.flush()
+	for _, note := range notes {
+		p.paragraph("- ", note)
+	}
+}
+
+func (r *Report) rangeWords() string {
+	from := "the start of the history"
+	if r.From.Unix() > 0 {
+		from = Moment(r.From)
+	}
+	return from + " to " + zonedMoment(cmp.Or(r.To, time.Now()))
+}
+
+func (r *Report) writeChoice(p *page) {
+	if !r.Only.IsZero() {
+		p.line("Only %s", r.Only)
+	}
 }
 
 func (r *Report) writeSummary(p *page) {
-	from := "the start of the history"
-	if !r.From.IsZero() {
-		from = Moment(r.From)
-	}
-	to := cmp.Or(r.To, time.Now())
-	p.line("From %s to %s %s", from, Moment(to), to.Local().Format("MST"))
+	p.line("From %s", r.rangeWords())
+	r.writeChoice(p)
 	var parts []string
 	for _, outcome := range []proxy.Outcome{proxy.OutcomeOK, proxy.OutcomeError, proxy.OutcomeTimeout, proxy.OutcomeCancelled} {
 		if n := r.Outcomes[outcome]; n > 0 {
@@ -82,7 +104,7 @@ func p99(t *Percentiles) float64 { return t.P99 }
 
 func (r *Report) writeTimes(p *page) {
 	p.heading("Times (~ marks an estimate, and - what is not known)")
-	p.row("", "COUNT", "P50", "P90", "P95", "P99", "MAX")
+	p.head("", "COUNT", "P50", "P90", "P95", "P99", "MAX")
 	row := func(label string, t *Percentiles) {
 		count, longest := 0, human.Absent
 		if t != nil {
@@ -102,7 +124,7 @@ func (r *Report) writePhases(p *page) {
 	}
 	p.heading("Waiting before output, by phase")
 	for _, phase := range r.Phases {
-		p.row(string(phase.Phase), human.About(phase.Estimated, human.Duration(phase.Ms)), human.Percent(phase.Share), bar(phase.Share))
+		p.barRow(phase.Share, string(phase.Phase), human.About(phase.Estimated, human.Duration(phase.Ms)), human.Percent(phase.Share))
 	}
 	if r.DecodeMs != nil {
 		p.paragraph("", "The output itself took "+human.Duration(*r.DecodeMs)+" more.")
@@ -114,7 +136,7 @@ func (r *Report) writeLoads(p *page) {
 		return
 	}
 	p.heading("TTFT by load at arrival")
-	p.row("OTHERS IN FLIGHT", "REQUESTS", "P50", "P95", "ABANDONED")
+	p.head("OTHERS IN FLIGHT", "REQUESTS", "P50", "P95", "ABANDONED")
 	for _, row := range r.ByLoad {
 		p.row(row.InFlight, number(row.Requests), row.TTFT.cell(p50), row.TTFT.cell(p95), number(row.Abandoned))
 	}
@@ -122,7 +144,7 @@ func (r *Report) writeLoads(p *page) {
 
 func writeUsage(p *page, kind string, rows []Usage) {
 	p.heading("Usage by %s", kind)
-	p.row(strings.ToUpper(kind), "REQUESTS", "FAILED", "ABANDONED", "REFUSED", "TOKENS IN", "TOKENS OUT", "SLOT TIME",
+	p.head(strings.ToUpper(kind), "REQUESTS", "FAILED", "ABANDONED", "REFUSED", "TOKENS IN", "TOKENS OUT", "SLOT TIME",
 		"TTFT P50", "TTFT P95")
 	for _, u := range rows {
 		label := name(cmp.Or(u.Name, "(no "+kind+")"))
@@ -165,7 +187,7 @@ func (r *Report) writeQueue(p *page) {
 		places[e.place(len(r.Instances) > 1)] = true
 	}
 	showPlace := len(places) > 1 || len(r.Instances) > 1 || countNamed(r.Upstreams) > 1
-	p.row("START", "LENGTH", "PEAK", "WAITED", "SEEN BY A SCRAPE", "SLOTS HELD BY", only(showPlace, "WHERE"))
+	p.head("START", "LENGTH", "PEAK", "WAITED", "SEEN BY A SCRAPE", "SLOTS HELD BY", only(showPlace, "WHERE"))
 	for _, e := range q.Episodes {
 		length := human.About(e.Estimated, human.Duration(e.LengthMs)) + only(e.Ongoing, " so far")
 		p.row(Moment(e.Start), length, number(e.Peak), number(e.Requests), e.seen(), holders(e.Holders),

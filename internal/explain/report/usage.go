@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	maxUsageRows = 50
+	maxUsageRows = 50 // unless a Query asks for more
 	// maxNames bounds memory, since clients can invent users and models. On reaching it, the less
 	// used half is added to the rest, so that a name in real use keeps its row.
 	maxNames = 20000
@@ -21,11 +21,12 @@ type usage struct {
 	Usage
 	key           string // in its table, where several spellings of a name have one
 	input, output int64  // history.Unknown until a request has a count
+	charged       int64  // likewise
 	ttft          times
 }
 
 func newUsage(name string) *usage {
-	return &usage{Usage: Usage{Name: name}, key: name, input: history.Unknown, output: history.Unknown}
+	return &usage{Usage: Usage{Name: name}, key: name, input: history.Unknown, output: history.Unknown, charged: history.Unknown}
 }
 
 func addTokens(total *int64, tokens int64) {
@@ -44,6 +45,7 @@ func (u *usage) add(d *history.Digest, slotMs float64) {
 	u.ttft.add(d.TTFT)
 	addTokens(&u.input, d.InputTokens)
 	addTokens(&u.output, d.OutputTokens)
+	addTokens(&u.charged, d.ChargedTokens)
 	switch {
 	case failed(d):
 		u.Errors++
@@ -69,6 +71,7 @@ func (u *usage) absorb(other *usage) {
 	u.TokensPartial = u.TokensPartial || other.TokensPartial
 	addTokens(&u.input, other.input)
 	addTokens(&u.output, other.output)
+	addTokens(&u.charged, other.charged)
 }
 
 func (u *usage) row(allSlotMs float64) Usage {
@@ -79,6 +82,9 @@ func (u *usage) row(allSlotMs float64) Usage {
 	}
 	if u.output >= 0 {
 		row.OutputTokens = &u.output
+	}
+	if u.charged >= 0 {
+		row.ChargedTokens = &u.charged
 	}
 	return row
 }
@@ -134,9 +140,9 @@ func (t *usageTable) keep(most int) []*usage {
 	return ranked[:most]
 }
 
-func (t *usageTable) rows(allSlotMs float64) []Usage {
+func (t *usageTable) rows(most int, allSlotMs float64) []Usage {
 	rows := []Usage{}
-	for _, u := range t.keep(maxUsageRows) {
+	for _, u := range t.keep(most) {
 		rows = append(rows, u.row(allSlotMs))
 	}
 	if t.rest.Requests+t.rest.Refused > 0 {

@@ -63,8 +63,8 @@ type Difference struct {
 // since most of its flags cannot be seen.
 func (c *Change) Matters() bool { return c.Kind == ChangeRestart || len(c.Differences) > 0 }
 
-// Text describes it in a line. It holds names that servers and users chose.
-func (c *Change) Text() string {
+// Describe says it in a line. It holds names that servers and users chose.
+func (c *Change) Describe() string {
 	what := map[ChangeKind]string{
 		ChangeRestart: "The server " + c.Upstream + " restarted", ChangeServer: "The server " + c.Upstream + " changed",
 		ChangeStart: "waitscope started", ChangeReload: "waitscope reloaded", ChangeUpgrade: "waitscope was upgraded",

@@ -1,14 +1,11 @@
 package bench
 
 import (
-	"bytes"
 	_ "embed"
-	"errors"
-	"fmt"
 	"html/template"
 	"io"
-	"io/fs"
-	"os"
+
+	"waitscope/internal/app/files"
 )
 
 //go:embed page.html
@@ -33,22 +30,4 @@ func (r *Result) WriteHTML(w io.Writer) error {
 }
 
 // CheckPageReplaceable refuses a path that holds anything but a page which WriteHTML wrote.
-func CheckPageReplaceable(path string) error {
-	const title, titleWithin = "\n<title>waitscope bench: ", 1024
-	file, err := os.Open(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	defer file.Close()
-	head, err := io.ReadAll(io.LimitReader(file, titleWithin))
-	if err != nil {
-		return err
-	}
-	ours := bytes.HasPrefix(head, []byte("<!doctype html>")) && bytes.Contains(head, []byte(title))
-	if len(head) > 0 && !ours {
-		return fmt.Errorf("will not replace %s, which is not a page made by bench --html; name another file, or delete it", path)
-	}
-	return nil
-}
+func CheckPageReplaceable(path string) error { return files.CheckOwnPage(path, "bench") }
