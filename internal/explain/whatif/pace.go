@@ -12,6 +12,9 @@ type SweepPoint struct {
 	Token   float64
 }
 
+// batchingKinds read prompts inside their steps, unless the history clearly shows otherwise.
+var batchingKinds = []string{"vllm", "sglang", "djl", "tgi"}
+
 // pace is how long a server takes for a step, which gives each running request a token.
 type pace struct {
 	base, slope float64
@@ -108,7 +111,7 @@ func (p *profile) fitPace(sweep []SweepPoint) {
 	shared, sharedScatter := f.fit(pace{sweep: sweep, shared: true})
 	p.pace = apart
 	switch {
-	case !p.fixedSlots && p.kind != "llamacpp" && p.kind != "ollama" && shared.fitted:
+	case slices.Contains(batchingKinds, p.kind) && shared.fitted && (!f.overlaps() || sharedScatter < 3*apartScatter):
 		p.pace = shared
 	case f.promptsBeatSteps(&apart):
 	case !f.overlaps():
