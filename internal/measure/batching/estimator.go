@@ -96,8 +96,9 @@ type request struct {
 	released                   bool
 
 	// On SGLang:
-	startGuess   float64 // by its arrival, if it did not wait in the scheduler's queue
-	placedByPace bool    // its first token was checked against its time per token
+	startGuess     float64 // by its arrival, if it did not wait in the scheduler's queue
+	placedByPace   bool    // its first token was checked against its time per token
+	prefilledAlone bool    // no other prefill ended near its first token
 
 	// On vLLM:
 	nextStep        *step // the first to end after its client left
@@ -290,7 +291,7 @@ func (e *Estimator) startOf(r *request) (bounds, bool) {
 	case e.kind == VLLM && r.counted[endHistogram] == found:
 		// Figures that came with just this request's length are its own, whatever else the server did.
 		return r.start, !doubted || r.endedAlone && r.transit < usualTransit
-	case doubted:
+	case doubted && !r.prefilledAlone:
 	case e.kind == DJL:
 		return e.djlStartOf(r)
 	case e.kind == SGLang:

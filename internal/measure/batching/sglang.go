@@ -13,13 +13,16 @@ import (
 // startsKept is how far back the readings are searched for a start.
 const startsKept = 20.0
 
+// The cost of counting a request again, and of each second since it was counted.
+const recountCost, recountCostPerSecond = 8.0, 2.0
+
 // outputLag is a token's way from the scheduler to the end of the server's stopwatch.
 var outputLag = bounds{0, 0.002, 0.03}
 
 func (e *Estimator) sglangTracks() []*track {
 	prefills := &track{
 		histogram: startHistogram, total: func(r Reading) Total { return r.Prefill }, due: e.outputDue,
-		candidate: e.sglangPrefillCandidate, rank: rankAmongStreams, learn: e.sglangLearnPrefills,
+		candidate: e.sglangPrefillCandidate, rank: rankAmongStreams, recounts: e.sglangRecounts, learn: e.sglangLearnPrefills,
 	}
 	ends := e.endTrack(e.sglangLearnEnds)
 	ends.after = prefills
@@ -33,6 +36,19 @@ func (e *Estimator) sglangPrefillCandidate(r *request, w window) (candidate, boo
 		c.cost += max(0, r.Sent+prefill-w.after.Asked) / secondsPerCost // it has hardly had the time
 	}
 	return c, true
+}
+
+// sglangRecounts offers again the requests that showed no first token. One that was counted in place of
+// another leaves its own window a request short, and that would pass from window to window.
+func (e *Estimator) sglangRecounts(w window) (again []candidate) {
+	for _, r := range e.requests {
+		if r.counted[startHistogram] == found && !r.firstTokenCameIn(w) && (!r.Streamed || r.left()) && e.endDue(r) > w.from() {
+			c, _ := e.sglangPrefillCandidate(r, w)
+			c.cost += recountCost + (w.from()-r.firstToken.high)*recountCostPerSecond
+			again = append(again, c)
+		}
+	}
+	return again
 }
 
 // rankAmongStreams expects a request that shows no first token to be served in turn with those that do.
@@ -58,7 +74,7 @@ func rankAmongStreams(candidates []candidate, w window) {
 
 func (e *Estimator) sglangLearnPrefills(prefilled []candidate, w window) {
 	for _, c := range prefilled {
-		c.firstToken = e.sglangFirstToken(c.request, prefilled, w)
+		c.firstToken, c.startGuess = e.sglangFirstToken(c.request, prefilled, w), 0
 	}
 	e.joinSteps(prefilled)
 	// In one step, a prompt that began earlier came first, and is likely a long one.
@@ -71,7 +87,9 @@ func (e *Estimator) sglangLearnPrefills(prefilled []candidate, w window) {
 		var waited bool
 		c.start, waited = e.sglangStart(w.before.Prefill.Count + float64(i+1))
 		if c.start.known() && !waited {
-			c.startGuess = e.nextStepAfterArrival(c.request)
+			if guess := e.nextStepAfterArrival(c.request); misfit(c.start, guess) < sameStep {
+				c.startGuess = guess
+			}
 		}
 		lengths = lengths.plus(c.firstToken.minus(c.start))
 	}
@@ -81,6 +99,19 @@ func (e *Estimator) sglangLearnPrefills(prefilled []candidate, w window) {
 		}
 	}
 	e.learnPrefills(prefilled, w)
+	if len(prefilled) == 1 {
+		prefilled[0].prefilledAlone = e.onlyPrefillNear(prefilled[0].FirstToken, w)
+	}
+}
+
+// onlyPrefillNear reports whether a window's one prefill is the only one that a first token can have come from.
+func (e *Estimator) onlyPrefillNear(firstToken float64, w window) bool {
+	var before, after bool
+	for _, reading := range e.readings {
+		before = before || reading.Answered < firstToken-usualTransit && reading.Prefill == w.before.Prefill
+		after = after || reading.Asked > firstToken && reading.Prefill == w.after.Prefill
+	}
+	return before && after
 }
 
 // sglangFirstToken guesses for a request with no stream. SGLang's own time to first token is no help yet,

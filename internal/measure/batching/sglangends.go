@@ -42,7 +42,7 @@ func (r *request) serverEnd() bounds {
 
 // sglangMoveFirstToken forgets what was learned of a request that was mistaken for another.
 func (e *Estimator) sglangMoveFirstToken(r *request, at bounds) {
-	mistaken := misfit(r.firstToken, at.best) > sameStep || !r.prefill.known()
+	mistaken := misfit(r.firstToken, at.best) > sameStep || !r.prefill.known() || at.best < r.start.best-sameStep
 	moved := math.Abs(r.firstToken.best-at.best) > sameStep
 	r.firstToken = at
 	if mistaken {

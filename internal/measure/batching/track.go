@@ -46,6 +46,8 @@ type track struct {
 	// candidate reports false for a request that cannot have been counted in the window.
 	candidate func(*request, window) (candidate, bool)
 	rank      func([]candidate, window) // adjusts their costs; may be nil
+	// recounts returns those that an earlier window may have counted by mistake. It may be nil.
+	recounts func(window) []candidate
 	// learn draws conclusions from the requests that a window counted, which may be none.
 	learn     func([]candidate, window)
 	after     *track  // whose conclusions this one needs; may be nil
@@ -92,6 +94,9 @@ func (e *Estimator) explain(t *track, w window, overdue bool) bool {
 		return growth.Seconds < 1e-6
 	}
 	candidates := e.candidates(t, w)
+	if t.recounts != nil {
+		candidates = append(candidates, t.recounts(w)...)
+	}
 	picked, ok := match(candidates, growth)
 	if !ok || !overdue && slices.ContainsFunc(picked, func(c candidate) bool { return c.cost >= unlikely }) {
 		return false

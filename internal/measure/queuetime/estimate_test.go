@@ -113,6 +113,20 @@ func TestOutsideTrafficGivesNoFalseEstimates(t *testing.T) {
 	})
 }
 
+func TestALoneStreamKeepsItsEstimateAfterOutsideTraffic(t *testing.T) {
+	forEachKind(t, func(t *testing.T, kind sim.Kind) {
+		r := newRig(t, sim.Batch{Kind: kind, MaxRunning: 8}, nil)
+		r.play(
+			order{id: "long", prompt: 100, output: 200, stream: true},
+			order{id: "outside", after: 500 * ms, prompt: 300, output: 5, bypasses: true},
+			order{id: "next", after: 2 * time.Second, prompt: 400, output: 5, stream: true},
+		)
+		if s := r.score(t); s != (score{2, 2, 2, 2}) {
+			t.Errorf("%+v", s)
+		}
+	})
+}
+
 func TestWithoutThePageRecordsPassUnchanged(t *testing.T) {
 	forEachKind(t, func(t *testing.T, kind sim.Kind) {
 		r := newRig(t, sim.Batch{Kind: kind}, nil)
