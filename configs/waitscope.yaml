@@ -20,6 +20,19 @@ history_max_mb: 1024
 # Send metrics and spans to an OpenTelemetry Collector.
 # otlp_endpoint: localhost:4317
 
+# Be told when requests start late, and when that is over. See docs/alerts.md.
+# objectives:
+#   - name: interactive
+#     share: 95%
+#     start_within: 2s
+#     window: 10m
+# webhooks:
+#   - format: alertmanager
+#     url: http://127.0.0.1:9093
+#   - format: slack
+#     url_env: SLACK_WEBHOOK_URL
+# dashboard_url: https://gpu.example:8091
+
 # A chat front end has one key for a whole team; this header tells its users apart.
 # user_header: X-OpenWebUI-User-Name
 

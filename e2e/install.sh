@@ -12,7 +12,7 @@ parts=${WAITSCOPE_PARTS:-${XDG_CACHE_HOME:-$HOME/.cache}/waitscope/parts}
 mkdir -p "$parts"/{bin,conda,debian,models,node,python,stamps}
 parts=$(cd "$parts" && pwd)
 
-all=(llama-server models llama-server-old ollama golangci-lint prometheus clients chromium
+all=(llama-server models llama-server-old ollama golangci-lint prometheus alertmanager clients chromium
 	nginx haproxy caddy docker-compose goreleaser otelcol ruff mypy vllm sglang djl)
 optional=(sglang-router) # only benchmarks use these
 
@@ -26,6 +26,7 @@ install_part() {
 	golangci-lint) conda golangci-lint=2.12.2 golangci-lint golangci-lint ;;
 	goreleaser) conda goreleaser=2.11.2 goreleaser goreleaser ;;
 	prometheus) unpack prometheus usr/bin/prometheus usr/bin/promtool ;;
+	alertmanager) unpack prometheus-alertmanager usr/bin/prometheus-alertmanager ;;
 	nginx) system libpcre2-8-0 libssl3; unpack nginx usr/sbin/nginx ;;
 	haproxy) system liblua5.3-0 libopentracing-c-wrapper0; unpack haproxy usr/sbin/haproxy ;;
 	chromium) system chromium; ln -sfn /usr/bin/chromium "$parts/bin/chromium" ;;

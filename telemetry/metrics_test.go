@@ -227,6 +227,9 @@ func TestTheReferenceNamesExactlyTheMetricsExported(t *testing.T) {
 	options := withEverything(Options{Endpoint: collector.Address})
 	options.Servers = func() []Server { return []Server{{Name: "a", Snapshot: options.Snapshot()}} }
 	options.Upstreams = func() []proxy.UpstreamLoad { return []proxy.UpstreamLoad{{Name: "a", Limit: 1}} }
+	options.Alerts = func() Alerts {
+		return Alerts{[]Objective{{Name: "o", Share: new(0.5), Requests: map[string]int64{"late": 1}}}, []Webhook{{Name: "w"}}}
+	}
 	telemetry := start(t, options)
 	cold := streamed()
 	cold.ColdStart = true

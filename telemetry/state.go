@@ -16,6 +16,9 @@ func (t *Telemetry) ownMetrics() metricdata.ScopeMetrics {
 	}
 	collectServers(c, t.opts.Servers(), t.opts.Upstreams())
 	t.gaps.collect(c)
+	if t.opts.Alerts != nil {
+		collectAlerts(c, t.opts.Alerts())
+	}
 	t.collectLosses(c)
 	return c.scope(scopeName + "/state")
 }

@@ -54,6 +54,7 @@ type Options struct {
 	Servers   func() []Server
 	Upstreams func() []proxy.UpstreamLoad // of the Servers that have a name
 	Dropped   func() map[string]int64     // Records lost so far, by the name of the sink that lost them
+	Alerts    func() Alerts
 
 	Log *slog.Logger // nil discards
 }

@@ -46,6 +46,9 @@ func (c *Config) check() (name string, err error) {
 		"metrics_url":     c.checkMetricsURL,
 		"scrape_targets":  c.checkScrapeTargets,
 		"scrape_interval": c.checkScrapeInterval,
+		"dashboard_url":   c.checkDashboardURL,
+		"objectives":      c.checkObjectives,
+		"webhooks":        c.checkWebhooks,
 	}
 	for _, s := range settingsOf(c) {
 		if err := checkKind(s); err != nil {

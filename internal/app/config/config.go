@@ -66,6 +66,10 @@ type Config struct {
 	OTLPProtocol string `group:"Export" name:"otlp-protocol" placeholder:"NAME" help:"grpc or http/protobuf. Overrides OTEL_EXPORTER_OTLP_PROTOCOL."`
 	OTLPLogs     bool   `group:"Export" name:"otlp-logs" help:"Also send each Record as an OTLP log."`
 
+	DashboardURL string      `group:"Alerts" name:"dashboard-url" placeholder:"URL" help:"Where people open the dashboard, for the link in an alert. Objectives and webhooks are in the config file."`
+	Objectives   []Objective `kong:"-"`
+	Webhooks     []Webhook   `kong:"-"`
+
 	DataDir string       `kong:"-" placeholder:"DIR"` // its flag belongs to every command
 	Keys    []keys.Entry `kong:"-"`                   // for machines where the data folder is read-only
 	Routes  []Route      `kong:"-"`

@@ -87,6 +87,8 @@ func (f yamlFile) readMapping(node *yaml.Node, target any) (map[string]string, e
 		name := fileName(key.Value)
 		i := slices.IndexFunc(settings, func(s setting) bool { return s.name == name })
 		switch {
+		case i < 0 && strings.Contains(name, "/"): // it may be a webhook's URL, so it is not repeated
+			return nil, fmt.Errorf("%s: a URL or a path stands where a setting's name belongs; the names are %s", f.at(key), namesOf(settings))
 		case i < 0 && strings.HasSuffix(name, "key") && isServer:
 			return nil, fmt.Errorf("%s: keys never stand in this file; name a variable with key_env, or a file with key_file", f.at(key))
 		case i < 0 && strings.HasSuffix(name, "key"):
@@ -189,6 +191,10 @@ func checkRow(row any) (err error) {
 		err = row.Normalize()
 	case *price.Price:
 		err = row.Normalize()
+	case *Objective:
+		err = row.check()
+	case *Webhook:
+		err = row.check()
 	case *Route:
 		var checked access.Row
 		checked, err = access.NewRow(row.Method, row.Path, row.Role)

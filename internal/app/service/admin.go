@@ -17,7 +17,7 @@ func (s *Service) adminHandler() http.Handler {
 		Identify: s.callerOf, Loopback: s.admin.isLoopback(), Hosts: s.options.Config.AdminHosts,
 		Metrics: s.telemetry.Handler(), Status: s.summary, Ready: s.ready,
 		Load: s.proxy.Load, InFlight: s.proxy.InFlight, Cancel: s.proxy.CancelAs, Reload: s.Reload,
-		Upstreams: s.fleet.Rows, Drain: s.proxy.Drain,
+		Upstreams: s.fleet.Rows, Drain: s.proxy.Drain, Alerts: s.alerts.Status,
 		History: s.history, Log: s.options.Log,
 	})
 }

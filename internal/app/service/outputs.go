@@ -54,10 +54,13 @@ func (s *Service) openOutputs() (err error) {
 	} else if s.history, err = history.Open(stored); err != nil {
 		return err
 	}
+	if err := s.openAlerts(); err != nil {
+		return err
+	}
 	exported := telemetry.Options{
 		Endpoint: settings.OTLPEndpoint, Protocol: settings.OTLPProtocol, Logs: settings.OTLPLogs, ServerSpans: s.spans != nil,
 		Instance: settings.Instance, Version: version.String(),
-		Load: s.proxy.Load, Servers: s.exportedServers, Upstreams: s.proxy.Upstreams, Dropped: s.dropped, Log: log,
+		Load: s.proxy.Load, Servers: s.exportedServers, Upstreams: s.proxy.Upstreams, Dropped: s.dropped, Alerts: s.exportedAlerts, Log: log,
 	}
 	if len(settings.Upstreams) == 0 {
 		exported.Upstream = s.fleet.Upstreams()[0].URL
@@ -80,6 +83,7 @@ func (s *Service) exportedServers() (servers []telemetry.Server) {
 
 func (s *Service) onRecord(record *proxy.Record) {
 	s.history.Add(record)
+	s.alerts.Add(record)
 	if s.requestLog != nil {
 		s.requestLog.Add(record)
 	}
@@ -110,6 +114,9 @@ func (s *Service) closeOutputs() {
 	}
 	s.closeSpans()
 	var closing sync.WaitGroup
+	if s.alerts != nil {
+		closing.Go(s.alerts.Close)
+	}
 	if s.telemetry != nil {
 		closing.Go(s.telemetry.Shutdown)
 	}

@@ -52,12 +52,18 @@ func (s *Service) reload() (changed []string, err error) {
 	if err != nil {
 		return nil, err
 	}
+	alerts, err := s.alertSettings(settings)
+	if err != nil {
+		return nil, err
+	}
 	err = s.fleet.Update(servers, func(upstreams []proxy.Upstream) error { return s.proxy.Reload(s.proxyOptions(settings, upstreams)) })
 	if err != nil {
 		return nil, err
 	}
 	s.settings.Store(settings)
 	s.ring.SetFixed(next.fixedKeys())
+	s.alerts.Reload(alerts)
+	s.warnOfUnknownKeys(alerts.Objectives)
 	s.certificate.set(settings, pair)
 	s.clients.server.SetMaxConns(settings.MaxRequests + spareConnections)
 	for _, warning := range settings.Warnings() {

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 
 	"waitscope/internal/admit/keys"
+	"waitscope/internal/alert"
 	"waitscope/internal/app/config"
 	"waitscope/internal/app/upgrade"
 	"waitscope/internal/server/fleet"
@@ -51,6 +52,7 @@ type Service struct {
 	spans      *spanReceiver // nil without --otlp-listen
 	telemetry  *telemetry.Telemetry
 	history    *history.Store
+	alerts     *alert.Monitor
 	requestLog *requestlog.Log // nil if there is none
 
 	changing sync.Mutex // held through a reload or an upgrade
@@ -71,6 +73,7 @@ func Start(options Options) (*Service, error) {
 	}
 	s.noteStart()
 	s.fleet.Start(s.proxy)
+	s.alerts.Start()
 	if options.Process != nil && options.Process.IsUpgrade() {
 		s.takeOver()
 	}

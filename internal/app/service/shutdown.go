@@ -16,6 +16,7 @@ func (s *Service) Announce() {
 func (s *Service) Shutdown() {
 	s.shutdown.Do(func() {
 		s.draining.Store(true)
+		s.alerts.Retire() // a new process may start before this one ends
 		ctx, cancel := context.WithTimeout(context.Background(), s.settings.Load().ShutdownTimeout)
 		defer cancel()
 		s.clients.server.StopAccepting(0)

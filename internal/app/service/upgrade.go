@@ -33,6 +33,7 @@ func (s *Service) Upgrade(ctx context.Context) (pid int, err error) {
 		return 0, err
 	}
 	s.replaced = true
+	s.alerts.Retire()
 	s.history.StopNoting()
 	s.clients.server.StopAccepting(handOverGrace)
 	s.admin.server.StopAccepting(handOverGrace)

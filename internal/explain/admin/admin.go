@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"strings"
 
+	"waitscope/internal/alert"
 	"waitscope/internal/explain/admin/dashboard"
 	"waitscope/internal/server/status"
 	"waitscope/internal/store/history"
@@ -16,7 +17,7 @@ import (
 )
 
 // Options are what the admin address shows and who may see it. All but Hosts, Upstreams,
-// Drain and Log are required.
+// Drain, Alerts and Log are required.
 type Options struct {
 	Identify func(*http.Request) Caller
 	Loopback bool     // the address is loopback, so reading needs no key
@@ -33,6 +34,7 @@ type Options struct {
 
 	Upstreams func() []status.Upstream // nil has none
 	Drain     func(name string, on bool) (found bool)
+	Alerts    func() alert.Status // nil has none
 
 	Log *slog.Logger
 }
@@ -70,6 +72,7 @@ func New(options Options) http.Handler {
 	read("/api/status", http.HandlerFunc(s.status))
 	read("/api/role", http.HandlerFunc(s.role))
 	read("/api/now", http.HandlerFunc(s.now))
+	read("/api/objectives", http.HandlerFunc(s.objectives))
 	read("/api/history", s.query(s.extent))
 	read("/api/requests", s.query(s.requests))
 	read("/api/requests/{id}", s.query(s.request))

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"waitscope/internal/alert"
 	"waitscope/internal/app/version"
 	"waitscope/internal/server/status"
 	"waitscope/internal/store/history"
@@ -32,7 +33,10 @@ type present struct {
 	Requests        []proxy.Record     `json:"requests"`                    // in flight; see inTurns
 	Keys            []keyCount         `json:"keys"`
 	History         history.Health     `json:"history"`
+	alertStatus
 }
+
+type alertStatus = alert.Status // embedded under a name that does not clash with Status
 
 type level struct {
 	Now  int `json:"now"`
@@ -68,6 +72,7 @@ func (s *server) now(w http.ResponseWriter, r *http.Request) {
 		Requests:        inTurns(inFlight)[:min(len(inFlight), maxListedInFlight)],
 		Keys:            busiestKeys(inFlight),
 		History:         s.History.Health(),
+		alertStatus:     s.alerts(),
 	})
 }
 

@@ -111,6 +111,10 @@ func settings(simulated servers, adminKey string, options Options) config.Config
 	}
 	s.Listen, s.AdminListen = cmp.Or(options.Listen, ifFree(s.Listen)), cmp.Or(options.AdminListen, ifFree(s.AdminListen))
 	s.Keys = []keys.Entry{{Name: "demo-admin", Hash: keys.Hash(adminKey), Role: string(access.Admin)}}
+	s.Objectives = []config.Objective{{ // short, so that each round of the story breaches it and recovers
+		Name: "interactive", Keys: []string{chatKey, editorKey}, Share: "95%", StartWithin: 1500 * time.Millisecond,
+		Window: 10 * time.Second, MinMisses: 2, RecoverAfter: time.Second,
+	}}
 	s.RequestUsage = options.Batching // so that prompts are counted, and not guessed at
 	if options.Gate {
 		s.MaxConcurrent = "auto"

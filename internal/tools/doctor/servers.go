@@ -36,6 +36,9 @@ func openServers(options Options) (servers []*server, err error) {
 	if _, err := options.Config.Certificate(); err != nil {
 		return nil, err
 	}
+	if _, err := options.Config.ReadWebhooks(); err != nil {
+		return nil, err
+	}
 	all, err := options.Config.Servers()
 	if err != nil {
 		return nil, err

@@ -82,6 +82,18 @@ interface Upstream extends ServerStatus {
 interface Counts { source: "proxy" | "server"; running: number; waiting: number; unclear: number }
 interface Level { now: number; peak: number }
 
+interface Objective {
+  name: string;
+  text: string;
+  target: number;
+  window_ms: number;
+  state: "no_requests" | "met" | "at_risk" | "breached" | "recovering";
+  share?: number;
+  counts: Record<"in_time" | "late" | "waiting" | "gave_up" | "refused" | "failed" | "unknown" | "estimated", number>;
+  breached_at?: string;
+  finding?: string;
+}
+
 interface Present {
   time: string;
   version: string;
@@ -94,6 +106,8 @@ interface Present {
   tokens_per_second?: number;
   requests: RequestRecord[];
   keys: { key: string; requests: number }[];
+  objectives: Objective[];
+  webhooks: { name: string; pending: number; problem?: string }[];
   history: { in_memory: boolean; failing: boolean; dropped: number; last_cause?: string; refusals_skipped: number; set_aside?: string };
 }
 

@@ -12,6 +12,7 @@ import { drawFilters } from "./filters.js";
 import { inFlight } from "./flight.js";
 import { MINUTE, moment } from "./format.js";
 import { footer, tiles } from "./now.js";
+import { alertBanners, objectiveRows } from "./objectives.js";
 import { endOf, startOf } from "./phases.js";
 import { drawRange } from "./range.js";
 import { coverage, episodes, findings, heading, phases, rangeSummary } from "./report.js";
@@ -55,7 +56,7 @@ function banners() {
   }
   const overdue = [feeds.overview, feeds.list].find((feed) => feed.stale && feed.value);
   return [
-    ...(present ? troubles(present) : []),
+    ...(present ? [...troubles(present), ...alertBanners(present)] : []),
     overdue && banner("warn", "The history shown is out of date.", overdue.error?.message ?? "It is slow to answer. A shorter range is quicker."),
   ];
 }
@@ -76,6 +77,8 @@ function drawPresent() {
   drawRange(stale);
   drawScopes(knownNames());
   if (!present) return;
+  byId("objectives").hidden = !present.objectives.length;
+  render(byId("objectives"), objectiveRows(present));
   byId("servers").hidden = !serversShown(present.status).length;
   render(byId("servers"), serverRows(present));
   render(byId("now"), tiles(present, feeds.recent.stale ? undefined : feeds.recent.value?.report));

@@ -1,0 +1,103 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"waitscope/internal/alert"
+	"waitscope/internal/alert/objective"
+	"waitscope/internal/alert/webhook"
+	"waitscope/internal/app/config"
+	"waitscope/internal/explain/report"
+	"waitscope/internal/store/history"
+	"waitscope/telemetry"
+)
+
+// notAboutStarts are the findings that cannot explain why requests start late.
+var notAboutStarts = []string{report.KindPrefillStall, report.KindSlowReader, report.KindUnseen}
+
+func (s *Service) openAlerts() error {
+	settings, err := s.alertSettings(&s.options.Config)
+	if err != nil {
+		return err
+	}
+	s.alerts = alert.New(alert.Options{
+		DataDir: s.options.DataDir, Instance: s.options.Config.Instance,
+		Unrecorded: s.unrecorded, Explain: s.explainBreach, Client: webhook.NewClient(), Log: s.options.Log,
+	}, settings)
+	s.warnOfUnknownKeys(settings.Objectives)
+	return nil
+}
+
+func (s *Service) alertSettings(settings *config.Config) (alert.Settings, error) {
+	webhooks, err := settings.ReadWebhooks()
+	return alert.Settings{
+		Objectives: settings.ReadObjectives(), Webhooks: webhooks, Dashboard: cmp.Or(settings.DashboardURL, s.defaultDashboardURL()),
+	}, err
+}
+
+// defaultDashboardURL names this machine where others can reach it, since a link is opened elsewhere.
+func (s *Service) defaultDashboardURL() string {
+	host, _ := os.Hostname()
+	return strings.Replace(s.AdminURL(), "localhost", cmp.Or(host, "localhost"), 1) + "/"
+}
+
+// warnOfUnknownKeys is no error, since the key may be made later.
+func (s *Service) warnOfUnknownKeys(objectives []objective.Objective) {
+	for _, o := range objectives {
+		for _, name := range o.Keys {
+			if !s.ring.HasNamed(name) {
+				s.options.Log.Warn("an objective names a key that does not exist; see `waitscope keys list`", "objective", o.Name, "key", name)
+			}
+		}
+	}
+}
+
+func (s *Service) explainBreach(ctx context.Context, o *objective.Objective, since time.Time) (finding, fix string) {
+	var found *report.Report
+	unfinished, err := s.history.Unfinished(ctx)
+	if err == nil {
+		scope := history.Scope{Instances: []string{s.options.Config.Instance}}
+		found, err = report.BuildFor(ctx, s.history, scope, history.Range{From: since, To: time.Now()}, unfinished)
+	}
+	if err != nil {
+		s.options.Log.Warn("an alert goes without a finding", "objective", o.Name, "cause", err)
+		return "", ""
+	}
+	for _, f := range found.Findings {
+		if !slices.Contains(notAboutStarts, f.Kind) && (f.Model == "" || o.CoversModel(f.Model)) {
+			return f.Text, fixOf(f)
+		}
+	}
+	return "", ""
+}
+
+// fixOf adds to a finding's advice what the best change would have brought, by a replay.
+func fixOf(finding report.Finding) string {
+	if len(finding.Fixes) == 0 {
+		return finding.Advice
+	}
+	return finding.Advice + " " + finding.Fixes[0].Text
+}
+
+func (s *Service) exportedAlerts() (exported telemetry.Alerts) {
+	status := s.alerts.Status()
+	for _, o := range status.Objectives {
+		c := o.Counts
+		exported.Objectives = append(exported.Objectives, telemetry.Objective{
+			Name: o.Name, Target: o.Target, Share: o.Share, Breached: !o.BreachedAt.IsZero(), Estimated: c.Estimated,
+			Requests: map[string]int64{
+				"in_time": c.InTime, "late": c.Late, "waiting": c.Waiting, "gave_up": c.GaveUp,
+				"refused": c.Refused, "failed": c.Failed, "unknown": c.Unknown,
+			},
+		})
+	}
+	for _, w := range status.Webhooks {
+		exported.Webhooks = append(exported.Webhooks, telemetry.Webhook{Name: w.Name, Pending: w.Pending, Failures: w.Failures, Dropped: w.Dropped})
+	}
+	return exported
+}
