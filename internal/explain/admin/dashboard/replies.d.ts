@@ -176,7 +176,7 @@ interface Episode {
   seen_by_scrape?: boolean;
 }
 
-interface Finding { kind: string; text: string; advice?: string; key?: string; model?: string; upstream?: string; range?: Span; request_id?: string }
+interface Finding { kind: string; text: string; advice?: string; fixes?: { text: string; change: SetUpChange }[]; key?: string; model?: string; upstream?: string; range?: Span; request_id?: string }
 
 interface WaitReport {
   requests: number;

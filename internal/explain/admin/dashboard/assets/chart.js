@@ -1,7 +1,7 @@
 // Draws the time axis: a dot for each request's wait, above the queue.
 
 import { countCeiling, timeTicks, waitTicks } from "./axis.js";
-import { h, svg } from "./dom.js";
+import { h, name, svg } from "./dom.js";
 import { count, duration } from "./format.js";
 
 export const LEFT = 50;
@@ -44,19 +44,31 @@ function grid(frame, levels, bottom) {
     levels.map(({ y, label }) => svg("text", { x: LEFT - 8, y: px(y + 4), "text-anchor": "end" }, label)));
 }
 
-/** @param {string} label @param {string} className @param {string} d */
+/** @param {string | import("./dom.js").Child[]} label @param {string} className @param {string} d */
 function legendItem(label, className, d) {
   return h("span", {}, svg("svg", { width: 14, height: 12, "aria-hidden": "true" }, svg("path", { class: className, d })), label);
+}
+
+/** The longest predicted wait in each stretch of the frame, if one set-up was replayed. @param {Frame} frame @param {WhatIf} [replay] */
+function predictedWaits(frame, replay) {
+  const series = replay?.setups.length === 1 && replay.setups[0]?.predicted.timeline;
+  if (!series) return [];
+  const [from, to] = [Date.parse(replay.from), Date.parse(replay.to)];
+  const x = (/** @type {number} */ i) => Math.min(Math.max(frame.x(from + ((to - from) * i) / series.length), LEFT), frame.width - RIGHT);
+  return series.flatMap((ms, i) => (ms !== null && x(i) < x(i + 1) ? [{ ms, from: x(i), to: x(i + 1) }] : []));
 }
 
 /**
  * @param {Timeline} timeline
  * @param {Frame} frame
  * @param {{key: string, request: string}} chosen the key to bring forward, and the request to ring
+ * @param {WhatIf} [replay] to draw over the real waits
  */
-export function waitLane(timeline, frame, chosen) {
+export function waitLane(timeline, frame, chosen, replay) {
   const height = frame.width < 520 ? 150 : 180;
-  const waits = timeline.dots.map((dot) => dot.ms);
+  const predicted = predictedWaits(frame, replay);
+  const setUp = predicted.length ? replay?.setups[0] : undefined;
+  const waits = [...timeline.dots, ...predicted].map(({ ms }) => ms);
   const ticks = waits.length ? waitTicks(waits.reduce((a, b) => Math.min(a, b)), waits.reduce((a, b) => Math.max(a, b))) : waitTicks(100, 3000);
   const [low, high] = [Math.log(ticks[0] ?? 1), Math.log(ticks.at(-1) ?? 1)];
   const y = (/** @type {number} */ ms) => height - PAD - Math.min(Math.max((Math.log(ms) - low) / (high - low), 0), 1) * (height - 2 * PAD);
@@ -76,10 +88,12 @@ export function waitLane(timeline, frame, chosen) {
     nodes: [
       h("div", { class: "legend" }, h("b", {}, "Each request's wait"),
         shown.map((kind) => legendItem(DOT_KINDS[kind], `dot ${kind}`, shape(kind, 7, 6, 3.25))),
+        setUp && legendItem(["Longest with\u00a0", name(setUp.name), !setUp.trusted && "\u00a0(not trusted)"], "predicted", "M2 6h10"),
         frame.gaps.length > 0 && legendItem("Not in the history", "uncovered", "M1 2h12v9h-12z"),
         h("span", { class: "aside" }, timeline.thinned ? "Thinned, keeping the slowest" : "Drag to zoom, choose a dot to open it")),
       svg("svg", { id: "wait-lane", width: frame.width, height, "aria-hidden": "true" },
         grid(frame, levels, height - PAD), layers,
+        setUp && svg("path", { class: "predicted", d: predicted.map(({ ms, from, to }) => `M${px(from)} ${px(y(ms))}H${px(to)}`).join("") }),
         !points.length && svg("text", { class: "nothing", x: (LEFT + frame.width) / 2, y: height / 2 + 4, "text-anchor": "middle" }, "No waits in this range"),
         ringed && svg("circle", { class: "ring", cx: px(ringed.x), cy: px(ringed.y), r: 8 })),
     ],

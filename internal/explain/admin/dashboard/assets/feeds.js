@@ -4,7 +4,7 @@ import { call, now, setClock } from "./api.js";
 import { Feed } from "./feed.js";
 import { MINUTE, SECOND } from "./format.js";
 import { chartBuckets } from "./timeline.js";
-import { currentView, filtersOf, iso, rangeOf, scopeOf, soughtTime } from "./view.js";
+import { USUAL_FIXES, currentView, filtersOf, iso, rangeOf, scopeOf, soughtTime } from "./view.js";
 
 const FIRST_ROWS = 25;
 export const MOST_ROWS = 800;
@@ -81,12 +81,22 @@ async function loadRecent(signal) {
 /** @param {AbortSignal} signal @returns {Promise<Detail>} */
 const loadDetail = (signal) => call(`requests/${encodeURIComponent(currentView().request)}`, { signal });
 
+/** @param {AbortSignal} signal @returns {Promise<WhatIf>} */
+function loadWhatIf(signal) {
+  const view = currentView();
+  const { from, to } = rangeOf(view, now());
+  const setUp = Object.fromEntries(new URLSearchParams(view.whatif === USUAL_FIXES ? "" : view.whatif));
+  const buckets = Math.round(chartBuckets() / 4);
+  return call("whatif", { query: { ...setUp, ...scopeOf(view), from: iso(Math.max(from, 0)), to: iso(to), buckets }, signal });
+}
+
 export const feeds = {
   // It tells whether waitscope answers at all, so it is soon late and never rests.
   present: new Feed(loadPresent, () => SECOND, announce("present"), { patience: 2.5 * SECOND, longestRest: 0 }),
   recent: new Feed(loadRecent, () => 4 * SECOND, announce("recent")),
   overview: new Feed(loadOverview, ({ report }) => rangeInterval(report.unfinished > 0), announce("overview")),
   list: new Feed(loadList, ({ openThen }) => rangeInterval(openThen.some(({ outcome }) => !outcome)), announce("list")),
+  whatif: new Feed(loadWhatIf, () => 3 * rangeInterval(false), announce("whatif")),
   detail: new Feed(loadDetail, ({ request }) => (request.outcome ? Infinity : SECOND), announce("detail")),
 };
 
@@ -109,5 +119,6 @@ export function follow() {
   feeds.recent.ask("");
   feeds.overview.ask(JSON.stringify([range, scopeOf(view)]));
   feeds.list.ask(JSON.stringify([range, view.at, filtersOf(view), view.sort, rowsWanted()]));
+  feeds.whatif.ask(view.whatif ? JSON.stringify([range, scopeOf(view), view.whatif]) : undefined);
   feeds.detail.ask(view.request || undefined);
 }

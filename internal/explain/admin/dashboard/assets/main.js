@@ -23,6 +23,7 @@ import { chartInUse, drawChart, drawNoChart } from "./timeline.js";
 import { usage } from "./usage.js";
 import { NO_FILTERS, around, currentView, filtersOf, fixed, href, navigate, rangeOf, sought } from "./view.js";
 import { bestAlignment, drawListControls, waterfall } from "./waterfall.js";
+import { drawWhatIf } from "./whatif.js";
 
 const main = byId("main");
 const panel = byId("detail");
@@ -102,7 +103,7 @@ function drawOverview() {
   drawScopes(knownNames());
   render(byId("coverage"), value && coverage(value.report));
   byId("timeline").classList.remove("held");
-  if (value) drawChart(value);
+  if (value) drawChart(value, feeds.whatif.outdated ? undefined : feeds.whatif.value);
   else drawNoChart(placeholder(feeds.overview));
 }
 
@@ -168,6 +169,7 @@ function drawAll() {
   togglePanel();
   drawPresent();
   drawOverview();
+  drawWhatIf(feeds.whatif);
   drawList();
   drawDetail();
 }
@@ -204,6 +206,11 @@ news.addEventListener("recent", () => feeds.list.value && !listed().length && dr
 news.addEventListener("overview", () => {
   if (rangeOf(currentView(), now()).live && attended() && chartInUse()) byId("timeline").classList.add("held");
   else drawOverview();
+});
+
+news.addEventListener("whatif", () => {
+  drawWhatIf(feeds.whatif);
+  if (!chartInUse()) drawOverview();
 });
 
 news.addEventListener("list", () => {

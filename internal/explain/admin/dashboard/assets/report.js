@@ -4,7 +4,7 @@ import { empty, h, name } from "./dom.js";
 import { approx, count, duration, exactCount, moment, percent, plural } from "./format.js";
 import { gaveUp } from "./now.js";
 import { PHASES, bar, swatch } from "./phases.js";
-import { around, href } from "./view.js";
+import { around, href, setUpQuery } from "./view.js";
 
 /** @import {Child} from "./dom.js" */
 
@@ -39,16 +39,17 @@ export function coverage({ uncovered }) {
 }
 
 /** The report sets commands in backticks. @param {string} text */
-const withCode = (text) => text.split("`").map((part, i) => (i % 2 ? h("code", {}, part) : part));
+export const withCode = (text) => text.split("`").map((part, i) => (i % 2 ? h("code", {}, part) : part));
 
 /** @param {Usage[]} rows */
 export const namesSeveral = (rows) => rows.filter((row) => row.name).length > 1;
 
 /** @param {Finding} finding @param {boolean} severalServers */
-function findingItem({ kind, text, advice, key, model, upstream, range, request_id: request }, severalServers) {
+function findingItem({ kind, text, advice, fixes = [], key, model, upstream, range, request_id: request }, severalServers) {
   const link = (/** @type {Parameters<typeof href>[0]} */ changes, /** @type {string | false} */ reveal, /** @type {Child[]} */ ...label) =>
     h("a", { href: href(changes), "data-reveal": reveal }, label);
   return h("li", { "data-id": kind }, h("p", {}, text), advice && h("p", { class: "hint" }, withCode(advice)),
+    fixes.map((fix) => h("p", { class: "fix" }, `${fix.text} `, link({ whatif: setUpQuery(fix.change) }, "timeline", "Draw it"))),
     h("p", { class: "links" },
       request && link({ request }, false, "Open the worst case"),
       range?.from && range.to && link(around(Date.parse(range.from), Date.parse(range.to)), "timeline", "Zoom to it"),

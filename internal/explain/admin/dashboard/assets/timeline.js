@@ -37,14 +37,14 @@ export function drawNoChart(content) {
   render(plot, content);
 }
 
-/** @param {Overview} overview */
-export function drawChart({ timeline, report, loadedAt }) {
+/** @param {Overview} overview @param {WhatIf} [replay] */
+export function drawChart({ timeline, report, loadedAt }, replay) {
   if (Date.parse(timeline.from) > loadedAt) {
     drawNoChart(empty("This range has not begun", "It lies in the future, by waitscope's clock."));
     return;
   }
   const frame = frameOf(timeline, chart.clientWidth, loadedAt, report.uncovered);
-  const { points, nodes } = waitLane(timeline, frame, currentView());
+  const { points, nodes } = waitLane(timeline, frame, currentView(), replay);
   drawn = { timeline, frame, points };
   render(plot, nodes, queueLane(timeline, frame, report.queue.episodes, currentView()));
   if (current) point(points.find(({ dot }) => dot.id === current?.dot.id));

@@ -18,6 +18,7 @@ import { DAY, HOUR, MINUTE, SECOND } from "./format.js";
  * @property {string} rows how many requests are listed
  * @property {string} align how the waterfall lays its bars: clock or arrival
  * @property {string} usage what usage is grouped by
+ * @property {string} whatif the set-up to replay, as a query of /api/whatif
  * @property {string} request the chosen request's id
  */
 /** @typedef {{from: number, to: number, live: boolean}} TimeRange */
@@ -29,7 +30,7 @@ const FILTERS = /** @type {const} */ ([...NAME_FILTERS, "outcome"]);
 // These narrow the chart and the report as well as the list.
 export const SCOPES = /** @type {const} */ (["upstream", "instance"]);
 export const NO_FILTERS = Object.fromEntries([...SCOPES, ...FILTERS].map((field) => [field, ""]));
-const FIELDS = /** @type {const} */ (["last", "from", "to", "at", ...SCOPES, ...FILTERS, "sort", "rows", "align", "usage", "request"]);
+const FIELDS = /** @type {const} */ (["last", "from", "to", "at", ...SCOPES, ...FILTERS, "sort", "rows", "align", "usage", "whatif", "request"]);
 const UNITS = /** @type {Record<string, number>} */ ({ s: SECOND, m: MINUTE, h: HOUR, d: DAY });
 export const DEFAULT_LAST = "5m";
 const SHORTEST_RANGE = SECOND;
@@ -100,3 +101,13 @@ export function around(from, to) {
 
 /** @param {string} last */
 export const live = (last) => ({ last: last === DEFAULT_LAST ? "" : last, at: "", from: "", to: "" });
+
+/** The view's whatif when no change is given. */
+export const USUAL_FIXES = "usual";
+
+/** The view's whatif for a change. @param {SetUpChange} change */
+export function setUpQuery(change) {
+  const texts = (/** @type {unknown} */ value) => (Array.isArray(value) ? value
+    : value instanceof Object ? Object.entries(value).map((pair) => pair.join("=")) : [value]);
+  return String(new URLSearchParams(Object.entries(change).flatMap(([field, value]) => texts(value).map((text) => [field, String(text)]))));
+}
