@@ -35,7 +35,7 @@ interface RequestRecord extends Partial<Record<`${Phase}_ms`, number>> {
   input_tokens?: number;
   cached_tokens?: number;
   output_tokens?: number;
-  tokens_source?: "server" | "counted";
+  tokens_source?: "server" | "counted" | "estimated";
   retractions?: number;
   queue_source?: "server" | "derived" | "estimated";
   queue_error_ms?: number;
