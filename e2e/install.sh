@@ -12,8 +12,13 @@ parts=${WAITSCOPE_PARTS:-${XDG_CACHE_HOME:-$HOME/.cache}/waitscope/parts}
 mkdir -p "$parts"/{bin,conda,debian,models,node,python,stamps}
 parts=$(cd "$parts" && pwd)
 
+<<<<<<< Updated upstream
 all=(llama-server models llama-server-old ollama golangci-lint prometheus alertmanager clients chromium
 	nginx haproxy caddy docker-compose goreleaser otelcol ruff mypy vllm sglang djl)
+=======
+all=(llama-server models llama-server-old ollama golangci-lint prometheus clients chromium
+	nginx haproxy caddy docker-compose goreleaser otelcol ruff mypy worded-model vllm sglang djl)
+>>>>>>> Stashed changes
 optional=(sglang-router) # only benchmarks use these
 
 install_part() {
@@ -31,6 +36,7 @@ install_part() {
 	haproxy) system liblua5.3-0 libopentracing-c-wrapper0; unpack haproxy usr/sbin/haproxy ;;
 	chromium) system chromium; ln -sfn /usr/bin/chromium "$parts/bin/chromium" ;;
 	models) when_changed models "$e2e"/cmd/tinymodel/*.go ;;
+	worded-model) when_changed worded_model "$e2e"/cmd/tinymodel/*.go ;;
 	clients) when_changed clients "$e2e"/clients/{package.json,package-lock.json,requirements.txt} ;;
 	otelcol) when_changed otelcol "$e2e"/otelcol/{go.mod,*.go} ;;
 	uv) conda uv=0.12.21 uv uv ;;
@@ -131,6 +137,13 @@ when_changed() {
 build_models() {
 	go -C "$e2e" run ./cmd/tinymodel -o "$parts/models/tiny.gguf"
 	go -C "$e2e" run ./cmd/tinymodel -o "$parts/models/slow.gguf" -width 768 -layers 6
+}
+
+# Its vocabulary is Mistral 7B's, from its makers' package.
+build_worded_model() {
+	python_env "$parts/python/vocabulary" --no-deps mistral-common==1.13.1
+	go -C "$e2e" run ./cmd/tinymodel -o "$parts/models/worded.gguf" -width 64 -layers 1 \
+		-vocabulary "$parts"/python/vocabulary/lib/*/site-packages/mistral_common/data/tokenizer.model.v1
 }
 
 build_clients() {

@@ -115,6 +115,14 @@ func TestTheChargeOfAReply(t *testing.T) {
 		}
 		streamed = append(streamed, `{"choices":[],`+ofOne+`}`)
 	}
+	// SGLang's own stream, where each event has the running count of one generation.
+	running := func(step int) string {
+		var events []string
+		for i := range 4 * 30 / step {
+			events = append(events, fmt.Sprintf(`{"meta_info":{"prompt_tokens":10,"completion_tokens":%d},"index":%d}`, (i/4+1)*step, i%4))
+		}
+		return sse(append(events, "[DONE]")...)
+	}
 	four := `{"choices":[` + strings.Join(choices, ",") + `],`
 	arguments := strings.Repeat("the queue is long, ", 421) // 8,000 bytes and 2,100 tokens
 	transcription, formType := form("model", "whisper")
@@ -127,6 +135,12 @@ func TestTheChargeOfAReply(t *testing.T) {
 	}{
 		{"n on llama.cpp", chatPath, `{"n":4}`, jsonType, four + ofOne + "}", 130, 130, "estimated"},
 		{"n on llama.cpp, streamed", chatPath, `{"n":4}`, sseType, sse(append(streamed, "[DONE]")...), 130, 130, "estimated"},
+		{"n on SGLang's own stream", "/generate", `{"text":"a"}`, sseType, running(1), 130, 130, "estimated"},
+		{"the same, with ten tokens an event", "/generate", `{"text":"a"}`, sseType, running(10), 130, 130, "estimated"},
+		{
+			"several prompts as token ids", "/generate", `{"input_ids":[[1],[2],[3],[` + strings.Repeat("4,", 496) + `5]]}`,
+			sseType, running(1), 620, 620, "estimated",
+		},
 		{"n on vLLM", chatPath, `{"n":4}`, jsonType, four + ofAll + "}", 130, 130, "server"},
 		{
 			"several prompts on llama.cpp", "/v1/completions", `{"prompt":["a","b","c","` + arguments + `"]}`,
@@ -136,6 +150,11 @@ func TestTheChargeOfAReply(t *testing.T) {
 			"a list of replies", "/completion", `{"prompt":["a","b"]}`, jsonType,
 			`[{"index":0,"tokens_evaluated":2,"tokens_predicted":30},{"index":1,"tokens_evaluated":27,"tokens_predicted":5}]`,
 			64, 64, "server",
+		},
+		{
+			"a list of generations for one prompt", "/generate", `{"text":"a","sampling_params":{"n":2}}`, jsonType,
+			`[{"meta_info":{"prompt_tokens":27,"completion_tokens":30}},{"meta_info":{"prompt_tokens":27,"completion_tokens":5}}]`,
+			62, 62, "server",
 		},
 		{
 			"a tool call in one event", chatPath, "{}", sseType,

@@ -21,7 +21,7 @@ const coldLoad = 500 * time.Millisecond
 func (m *meter) progress(side serverSide) *Record {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	record, phase := m.record(m.facts(), side, m.now().V)
+	record, phase := m.record(m.factsFrom(side.server), side, m.now().V)
 	record.Phase = phase
 	return record
 }
@@ -33,7 +33,7 @@ func (m *meter) conclude(side serverSide, status int, fault *failure) *Record {
 	if m.request != nil {
 		m.request.Close()
 	}
-	facts, end := m.facts(), m.now().V
+	facts, end := m.factsFrom(side.server), m.now().V
 	if facts.Ended && (fault == nil || fault == clientLeft) {
 		// The client has had the last event, and need not wait for the end of the HTTP body.
 		end, fault = m.lastWritten, nil
@@ -65,6 +65,18 @@ func (m *meter) facts() dialect.Facts {
 	facts := m.watch.Facts()
 	if facts.InputOfOne && m.request.SeveralPrompts() {
 		facts.Input, facts.Cached = known.Value[int64]{}, known.Value[int64]{}
+	}
+	if choices := m.request.Choices(); facts.Members > 0 && facts.Members%choices == 0 {
+		facts.Input.V /= int64(choices) // each generation states the prompt, which was read once
+	}
+	return facts
+}
+
+// factsFrom leaves out what this kind of server states without knowing it.
+func (m *meter) factsFrom(server *serverView) dialect.Facts {
+	facts := m.facts()
+	if facts.InputAtStart && server.Kind == kindOllama {
+		facts.Input = known.Value[int64]{}
 	}
 	return facts
 }
@@ -190,6 +202,9 @@ func (m *meter) addCharge(record *Record, facts dialect.Facts) {
 	record.ChargeSource = SourceServer
 	if !input.OK {
 		input.V, record.ChargeSource = m.request.EstimatedTokens(), SourceEstimated
+		if record.ServerKind == kindOllama {
+			input.V = m.request.EstimatedOnOllama()
+		}
 	}
 	if !output.OK && m.endpoint.Generates {
 		output.V, record.ChargeSource = facts.EstimatedOutput, SourceEstimated

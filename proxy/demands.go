@@ -159,7 +159,7 @@ const noAutoload = "autoload=false"
 func (x *exchange) forbidAutoload(outgoing *http.Request) {
 	query := outgoing.URL.RawQuery
 	namesNoModel := query == "" && x.request.ContentLength == 0
-	if namesNoModel || x.isAdmin() || !x.backend.view.Load().mayAutoload(query) || hasParameter(query, "autoload") {
+	if namesNoModel || x.isAdmin() || !x.backend.view.Load().mayAutoload(query) || slices.Contains(strings.Split(query, "&"), noAutoload) {
 		return
 	}
 	outgoing.URL.RawQuery = strings.TrimSuffix(noAutoload+"&"+query, "&")

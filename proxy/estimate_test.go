@@ -17,6 +17,15 @@ import (
 type sample struct {
 	Name, Text string
 	Tokens     int64
+	Tekken     int64 // the count with Mistral's vocabulary of 131,072 tokens
+}
+
+func readSamples(t *testing.T) []sample {
+	var samples []sample
+	if content, err := os.ReadFile("testdata/tokenized.json"); err != nil || json.Unmarshal(content, &samples) != nil {
+		t.Fatal("the samples cannot be read", err)
+	}
+	return samples
 }
 
 func (s sample) plain() string { return strings.ReplaceAll(s.Text, "¦", "") }
@@ -113,10 +122,7 @@ func (f wireFormat) stream(text sample, perEvent int, ascii bool) string {
 }
 
 func TestAnEstimatedChargeIsBetweenHalfAndDoubleTheTrueCount(t *testing.T) {
-	var samples []sample
-	if content, err := os.ReadFile("testdata/tokenized.json"); err != nil || json.Unmarshal(content, &samples) != nil {
-		t.Fatal("the samples cannot be read", err)
-	}
+	samples := readSamples(t)
 	answers := make(chan http.HandlerFunc, 1)
 	r := newRig(t, func(w http.ResponseWriter, r *http.Request) { (<-answers)(w, r) })
 	random := rand.New(rand.NewPCG(3, 4))
@@ -150,4 +156,18 @@ func TestAnEstimatedChargeIsBetweenHalfAndDoubleTheTrueCount(t *testing.T) {
 		}
 	}
 	t.Logf("charges ran from %.2f to %.2f times the true count", lowest, highest)
+}
+
+func TestTheEstimateHoldsForALargeVocabulary(t *testing.T) {
+	r := newRig(t, replies(jsonType, "{}"))
+	for _, text := range readSamples(t) {
+		r.do(http.MethodPost, "/v1/embeddings", `{"input":`+quote(text.plain(), false)+"}", "Content-Type", jsonType)
+		most := 2.0
+		if text.Name == "korean" { // SmolLM2 needs over four times these tokens, so no estimate is within double of both
+			most = 2.2
+		}
+		if ratio := float64(receive(t, r.keys["alice"].charges)) / float64(text.Tekken); ratio < 0.5 || ratio > most {
+			t.Errorf("%s was charged %.2f times its count", text.Name, ratio)
+		}
+	}
 }

@@ -167,6 +167,7 @@ func TestAClientLoadsNoModelThroughASideRouteOfTheRouter(t *testing.T) {
 		"GET /props?model=big&autoload=false":     "model=big&autoload=false",
 		"GET /metrics?%61utoload=true&model=big":  "autoload=false&model=big",
 		"GET /slots?fail_on_no_slot=1&model=big":  "autoload=false&fail_on_no_slot=1&model=big",
+		"GET /props?model=big&a=b;autoload=false": "autoload=false&model=big&a=b;autoload=false",
 		"GET /v1/models?reload=1":                 "",
 		"POST /tokenize":                          "autoload=false",
 		"POST /v1/messages/count_tokens?beta=a+b": "autoload=false&beta=a+b",

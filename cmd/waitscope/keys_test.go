@@ -3,9 +3,14 @@ package main
 import (
 	"errors"
 	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
+
+	"waitscope/internal/admit/keys"
 )
 
 type fullDisk struct{}
@@ -22,6 +27,19 @@ func TestAKeyThatCannotBePrintedIsNotStored(t *testing.T) {
 	command(t, 0, "keys", "new", "alice")
 	if stdout, _ := command(t, exitFailure, "keys", "new", "alice"); stdout != "" {
 		t.Errorf("a key that was refused was printed: %q", stdout)
+	}
+}
+
+func TestAFirstKeyThatCannotBeWrittenIsNotStored(t *testing.T) {
+	dir := t.TempDir()
+	if err := os.Mkdir(filepath.Join(dir, firstKeyFile), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	server := httptest.NewServer(http.NotFoundHandler())
+	defer server.Close()
+	command(t, exitFailure, "serve", "--data-dir", dir, "--upstream", server.URL, "--listen", "127.0.0.1:0", "--admin-listen", "127.0.0.1:0")
+	if stored, err := keys.List(dir); len(stored) > 0 || err != nil {
+		t.Errorf("the next start would find a key that nobody has: %v, %v", stored, err)
 	}
 }
 

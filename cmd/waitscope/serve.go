@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"os"
 	"os/signal"
 	"path/filepath"
 	"syscall"
@@ -84,18 +83,15 @@ func (c *serveCommand) Run(ctx context.Context, app *app) error {
 // makeFirstKey shows the key only on a terminal, since any other stderr is likely a log.
 func makeFirstKey(app *app, dir string) error {
 	secret, path := keys.NewSecret(), filepath.Join(dir, firstKeyFile)
-	shown := isTerminal(app.stderr)
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return err
+	entry := keys.Entry{Name: "default", Hash: keys.Hash(secret)}
+	if isTerminal(app.stderr) {
+		return keys.AddDelivered(dir, entry, func() error {
+			_, err := fmt.Fprintf(app.stderr,
+				"\nThere was no key, so here is a client key named default. It is shown only this once:\n\n    %s\n\n", secret)
+			return err
+		})
 	}
-	if err := keys.Add(dir, keys.Entry{Name: "default", Hash: keys.Hash(secret)}); err != nil {
-		return err
-	}
-	if shown {
-		fmt.Fprintf(app.stderr, "\nThere was no key, so here is a client key named default. It is shown only this once:\n\n    %s\n\n", secret)
-		return nil
-	}
-	if err := files.Replace(path, []byte(secret+"\n")); err != nil {
+	if err := keys.AddDelivered(dir, entry, func() error { return files.Replace(path, []byte(secret+"\n")) }); err != nil {
 		return err
 	}
 	fmt.Fprintf(app.stderr, "There was no key, so a client key named default is now in %s. Delete that file once you have the key.\n", human.Plain(path))

@@ -77,6 +77,15 @@ func TestARoutersModelsAreNotLoaded(t *testing.T) {
 		points := collector.Latest("llamacpp:tokens_predicted_total")
 		return len(points) == 1 && points[0].Attributes["model"] == "one" && points[0].Value == 5
 	})
+	// Straight to the router, each of these would load the model.
+	for path, body := range map[string]string{
+		"/props?model=two": "", "/metrics?model=two&autoload=true": "", "/lora-adapters?model=two&a=b;autoload=false": "",
+		"/slots?fail_on_no_slot=1&model=two": "", "/tokenize": `{"model":"two","content":"a"}`,
+	} {
+		if reply := rig.Post(t, p.URL+path, rig.ClientKey, body); !strings.Contains(reply.Body, "not loaded") {
+			t.Errorf("%s got %d: %.200s", path, reply.Status, reply.Body)
+		}
+	}
 	if state := rig.Get(t, server.URL+"/v1/models", "").JSON(`data.#(id=="two").status.value`).String(); state != "unloaded" {
 		t.Errorf("the other model is %q", state)
 	}

@@ -21,7 +21,7 @@ var anthropic = dialect{fields: fields{
 	"usage.cache_read_input_tokens":             (*reading).setCached,
 	"usage.cache_creation_input_tokens":         (*reading).setCacheWritten,
 	"usage.output_tokens":                       (*reading).setOutput,
-	"message.usage.input_tokens":                (*reading).setUncached,
+	"message.usage.input_tokens":                (*reading).setUncachedAtStart,
 	"message.usage.cache_read_input_tokens":     (*reading).setCached,
 	"message.usage.cache_creation_input_tokens": (*reading).setCacheWritten,
 }, settle: func(r *reading) {
@@ -31,6 +31,15 @@ var anthropic = dialect{fields: fields{
 	}
 }}
 
-func (r *reading) setUncached(v value) { r.uncached = count(v).Or(r.uncached) }
+func (r *reading) setUncached(v value) {
+	if uncached := count(v); uncached.OK {
+		r.uncached, r.InputAtStart = uncached, false
+	}
+}
+
+func (r *reading) setUncachedAtStart(v value) {
+	r.setUncached(v)
+	r.InputAtStart = true
+}
 
 func (r *reading) setCacheWritten(v value) { r.cacheWritten = count(v).Or(r.cacheWritten) }

@@ -24,7 +24,12 @@ type Facts struct {
 	// EstimatedOutput comes from the size of what was generated. In a stream it is at least TokenEvents.
 	EstimatedOutput int64
 	// InputOfOne is set if Input is that of one prompt only, however many the request had.
-	InputOfOne  bool
+	InputOfOne bool
+	// InputAtStart is set if Input comes from a stream's first event, where Ollama only guesses it.
+	InputAtStart bool
+	// Members is the length of a reply that is a list. Input and Output are then its sums.
+	Members int
+
 	Retractions known.Value[int64]
 	Work        wait.Work
 
@@ -41,8 +46,9 @@ type reading struct {
 	event event
 
 	streamed, lines bool
-	finished        bool  // the stream may end here without having been cut
-	several         bool  // it holds several generations, so one's timings do not describe it
+	finished        bool // the stream may end here without having been cut
+	several         bool // it holds several generations, so one's timings do not describe it
+	endedTwice      bool
 	outputAt        int64 // TokenEvents when Output was last stated
 	generations     generations
 	size            outputSize

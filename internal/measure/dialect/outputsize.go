@@ -132,7 +132,8 @@ func (w *Watch) estimateOutput() int64 {
 	return min(tokensOf(weighBytes(size.bytes)), maxUnreadOutput)
 }
 
-// statesOneOfSeveral knows llama.cpp's usage for several generations by its being equal to one's timings.
+// statesOneOfSeveral knows llama.cpp's usage for several generations by its being equal to one's timings,
+// or by its coming more than once.
 func (r *reading) statesOneOfSeveral() bool {
-	return r.several && r.predicted.OK && (!r.Output.OK || r.Output == r.predicted)
+	return r.endedTwice || r.several && r.predicted.OK && (!r.Output.OK || r.Output == r.predicted)
 }

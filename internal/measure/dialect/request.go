@@ -56,13 +56,15 @@ var requestQuery = jsonscan.Compile(demandFields(), jsonscan.Fields[Request]{
 	},
 	"stream_options.include_usage": func(r *Request, v value) { r.asksUsage = v.Is("true") },
 
-	"n":         (*Request).setChoices,
-	"n_cmpl":    (*Request).setChoices,
-	"prompt":    (*Request).countInput,
-	"input":     (*Request).countInput,
-	"content":   (*Request).countInput,
-	"text":      (*Request).countInput,
-	"documents": (*Request).countInput,
+	"n":                 (*Request).setChoices,
+	"n_cmpl":            (*Request).setChoices,
+	"sampling_params.n": (*Request).setChoices,
+	"prompt":            (*Request).countInput,
+	"input":             (*Request).countInput,
+	"content":           (*Request).countInput,
+	"text":              (*Request).countInput,
+	"input_ids":         (*Request).countInput,
+	"documents":         (*Request).countInput,
 }).OnText(func(r *Request, p []byte) { r.preamble.Add(p) },
 	"system", "system.text", "instructions", "tools.name", "tools.description", "tools.function.name", "tools.function.description",
 ).OnText(func(r *Request, p []byte) { r.turns.Add(p) },
@@ -149,8 +151,18 @@ func (r *Request) scan(p []byte) {
 // SeveralPrompts reports whether the request holds more than one prompt.
 func (r *Request) SeveralPrompts() bool { return r.inputs > 1 || r.hasTokenIDs }
 
+// Choices returns how many generations are asked for each prompt.
+func (r *Request) Choices() int { return max(1, r.choices) }
+
 // EstimatedTokens guesses the size of the prompt, for a reply that never states it.
-func (r *Request) EstimatedTokens() int64 {
+func (r *Request) EstimatedTokens() int64 { return r.estimate(r.endpoint.templated) }
+
+// EstimatedOnOllama is EstimatedTokens for a server that puts a completion's prompt in the chat template too.
+func (r *Request) EstimatedOnOllama() int64 {
+	return r.estimate(r.endpoint.Generates && !r.endpoint.freeForm)
+}
+
+func (r *Request) estimate(templated bool) int64 {
 	switch {
 	case r.scanner.NotJSON() && r.endpoint.freeForm && !r.isText:
 		return tokensPerAttachment // an uploaded file
@@ -158,7 +170,7 @@ func (r *Request) EstimatedTokens() int64 {
 		return tokensOf(weighBytes(r.size))
 	}
 	tokens := tokensOf(r.prompt.weight(r.inputs)+r.formWeight) + r.prompt.attachments*tokensPerAttachment
-	if r.prompt.messages > 0 || r.endpoint.templated && !r.isRaw {
+	if r.prompt.messages > 0 || templated && !r.isRaw {
 		tokens += tokensPerTemplate + tokensPerMessage*max(1, r.prompt.messages)
 	}
 	return max(1, tokens)

@@ -50,6 +50,9 @@ func (r *reading) setResponseID(v value) {
 func readResponsesType(r *reading, v value) {
 	switch {
 	case v.Is("response.completed"), v.Is("response.incomplete"):
+		if r.Ended { // llama.cpp takes n here too, and ends each generation by itself
+			r.several, r.endedTwice = true, true
+		}
 		r.Ended = true
 	case v.Is("response.failed"):
 		r.Ended, r.Failed = true, true

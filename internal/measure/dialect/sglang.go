@@ -11,12 +11,16 @@ var sglang = dialect{fields: withSGLangTimes("meta_info", fields{
 	"":                             readDone,
 	"index":                        func(r *reading, v value) { r.event.index = count(v).V },
 	"meta_info":                    func(r *reading, _ value) { r.event.meta = true },
-	"meta_info.completion_tokens":  readSGLangCount,
+	"meta_info.completion_tokens":  (*reading).setPredicted,
 	"meta_info.prompt_tokens":      (*reading).setInput,
 	"meta_info.finish_reason.type": (*reading).setFinishReason,
 }), settle: func(r *reading) {
 	// TGI shares the path, and its index counts tokens.
 	r.several = r.several || r.event.meta && r.event.index > 0
+	if r.streamed && r.event.meta && r.event.predicts {
+		gain := r.generations.advance(r.event.index, r.predicted.V)
+		r.event.answer, r.event.severalTokens, r.event.weight = gain > 0, gain > 1, gain*oneToken
+	}
 	r.settleStamps()
 }}
 
@@ -48,11 +52,6 @@ func (r *reading) settleStamps() {
 	}
 	r.Work.Prefill = scaled(at.prefilled-at.scheduled, at.scheduled > 0, time.Second).Or(r.Work.Prefill)
 	r.Work.Decode = scaled(at.finished-at.prefilled, at.prefilled > 0, time.Second).Or(r.Work.Decode)
-}
-
-func readSGLangCount(r *reading, v value) {
-	r.event.answer = count(v).V > 0 && count(v) != r.predicted
-	r.setPredicted(v)
 }
 
 func (r *reading) setRetractions(v value) { r.Retractions = count(v).Or(r.Retractions) }

@@ -145,6 +145,7 @@ func (w *Watch) Facts() Facts {
 	switch {
 	case !r.streamed && w.documents > 1: // a batch, where each figure describes one of its members
 		facts = Facts{Model: r.Model, Failed: r.Failed, ErrorType: r.ErrorType, EstimatedOutput: facts.EstimatedOutput}
+		facts.Members = w.documents
 		if r.batch.input.OK {
 			facts.Input = r.batch.input
 		}

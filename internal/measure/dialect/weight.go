@@ -20,14 +20,14 @@ var weights = func() (table [256]uint8) {
 	}{
 		{0, 0x7f, punctuation}, {' ', ' ', 8}, {'a', 'z', 27}, {'A', 'Z', 50}, {'0', '9', 70},
 		{0xc2, 0xcd, 140}, // Latin with accents
-		{0xce, 0xcf, 110}, // Greek
+		{0xce, 0xcf, 70},  // Greek
 		{0xd0, 0xd3, 50},  // Cyrillic
-		{0xd4, 0xdf, 70},  // Hebrew and Arabic
-		{0xe0, 0xe0, 110}, // Indic scripts and Thai
+		{0xd4, 0xdf, 61},  // Hebrew and Arabic
+		{0xe0, 0xe0, 93},  // Indic scripts and Thai
 		{0xe1, 0xe1, 160}, // Vietnamese and Georgian
 		{0xe2, 0xe3, 90},  // symbols and kana
 		{0xe4, 0xe9, 120}, // Chinese
-		{0xea, 0xef, 150}, // Korean
+		{0xea, 0xef, 136}, // Korean
 		{0xf0, 0xf4, 200}, // emoji
 	} {
 		for c := class.first; c <= class.last; c++ {

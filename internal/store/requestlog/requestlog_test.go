@@ -48,6 +48,24 @@ func TestItAppendsAndFollowsRotation(t *testing.T) {
 	})
 }
 
+func TestAFileThatEndsInsideALineSwallowsNoRecord(t *testing.T) {
+	const torn = `{"id":"a","ti`
+	for found, kept := range map[string]string{"": "", line("a"): line("a"), torn: torn + "\n"} {
+		path := filepath.Join(t.TempDir(), "log")
+		if err := os.WriteFile(path, []byte(found), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		for _, id := range []string{"b", "c"} {
+			log := open(t, path, nil)
+			log.Add(&proxy.Record{ID: id})
+			log.Close()
+		}
+		if got, _ := os.ReadFile(path); string(got) != kept+line("b")+line("c") {
+			t.Errorf("after %q the file has %q", found, got)
+		}
+	}
+}
+
 func TestAStuckReaderCostsRecordsAndNoTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		reader, writer := io.Pipe()
