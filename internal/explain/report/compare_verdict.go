@@ -38,7 +38,7 @@ func (c *Comparison) result(name string) *Pair {
 
 func (c *Comparison) judge(before, after *side) {
 	c.Notes = c.notes(before, after)
-	if len(before.waits) < minSideWaits || len(after.waits) < minCompared {
+	if len(before.waits) < minSideWaits || len(after.waits) < minSideWaits {
 		c.Verdict = VerdictTooLittleData
 		c.Text = fmt.Sprintf("Too little data to tell: %s before and %d after have a known wait, and each side needs %d.",
 			human.Count(len(before.waits), "request"), len(after.waits), minSideWaits)

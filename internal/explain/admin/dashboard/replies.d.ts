@@ -178,6 +178,8 @@ interface Episode {
 
 interface Finding { kind: string; text: string; advice?: string; fixes?: { text: string; change: SetUpChange }[]; key?: string; model?: string; upstream?: string; range?: Span; request_id?: string }
 
+interface Change { id?: number; time: string; instance?: string; kind: string; text: string; differences?: unknown[] }
+
 interface WaitReport {
   requests: number;
   unfinished: number;
@@ -195,6 +197,8 @@ interface WaitReport {
   notes: string[];
   too_little_data: boolean;
   uncovered: Required<Span>[];
+  changes: Change[];
+  change_count: number;
 }
 
 // What the page makes of several replies.

@@ -11,18 +11,19 @@ const AXIS = 24;
 
 /** @typedef {{upstream: string, instance: string}} Scope */
 /** @typedef {{dot: Dot, x: number, y: number}} Point */
-/** @typedef {{width: number, from: number, to: number, gaps: {from: number, to: number}[], x: (time: number) => number, ticks: ReturnType<typeof timeTicks>}} Frame */
+/** @typedef {{width: number, from: number, to: number, gaps: {from: number, to: number}[], changes: {time: number, text: string}[], x: (time: number) => number, ticks: ReturnType<typeof timeTicks>}} Frame */
 
 /** @type {Record<Dot["kind"], string>} */
 export const DOT_KINDS = { ttft: "First token", unstreamed: "Unstreamed, until decode", waiting: "No output yet", abandoned: "Gave up" };
 
-/** The axis ends at the present, although the last bucket may not. @param {Timeline} timeline @param {number} width @param {number} now @param {Required<Span>[]} uncovered @returns {Frame} */
-export function frameOf(timeline, width, now, uncovered) {
+/** The axis ends at the present, although the last bucket may not. @param {Timeline} timeline @param {number} width @param {number} now @param {WaitReport} report @returns {Frame} */
+export function frameOf(timeline, width, now, report) {
   const from = Date.parse(timeline.from);
   const to = Math.max(Math.min(Date.parse(timeline.to), now), from + 1);
   const plot = width - LEFT - RIGHT;
-  const gaps = uncovered.map((gap) => ({ from: Math.max(Date.parse(gap.from), from), to: Math.min(Date.parse(gap.to), to) })).filter((gap) => gap.from < gap.to);
-  return { width, from, to, gaps, x: (time) => LEFT + ((time - from) / (to - from)) * plot, ticks: timeTicks(from, to, Math.max(plot / 85, 3)) };
+  const gaps = report.uncovered.map((gap) => ({ from: Math.max(Date.parse(gap.from), from), to: Math.min(Date.parse(gap.to), to) })).filter((gap) => gap.from < gap.to);
+  const changes = report.changes.map(({ time, text }) => ({ time: Date.parse(time), text })).filter(({ time }) => time >= from && time <= to);
+  return { width, from, to, gaps, changes, x: (time) => LEFT + ((time - from) / (to - from)) * plot, ticks: timeTicks(from, to, Math.max(plot / 85, 3)) };
 }
 
 /** @param {number} n */
@@ -41,6 +42,7 @@ function grid(frame, levels, bottom) {
     frame.gaps.map(({ from, to }) => svg("rect", { class: "uncovered", x: px(frame.x(from)), y: PAD, width: px(frame.x(to) - frame.x(from)), height: bottom - PAD })),
     svg("path", { d: levels.map(({ y }) => `M${LEFT} ${Math.round(y) + 0.5}H${frame.width - RIGHT}`).join("") }),
     svg("path", { class: "faint", d: frame.ticks.map(({ time }) => `M${Math.round(frame.x(time)) + 0.5} ${PAD}V${bottom}`).join("") }),
+    svg("path", { class: "change", d: frame.changes.map(({ time }) => `M${px(frame.x(time))} 0V${bottom}`).join("") }),
     levels.map(({ y, label }) => svg("text", { x: LEFT - 8, y: px(y + 4), "text-anchor": "end" }, label)));
 }
 
@@ -89,6 +91,7 @@ export function waitLane(timeline, frame, chosen, replay) {
       h("div", { class: "legend" }, h("b", {}, "Each request's wait"),
         shown.map((kind) => legendItem(DOT_KINDS[kind], `dot ${kind}`, shape(kind, 7, 6, 3.25))),
         setUp && legendItem(["Longest with\u00a0", name(setUp.name), !setUp.trusted && "\u00a0(not trusted)"], "predicted", "M2 6h10"),
+        frame.changes.length > 0 && legendItem("A change", "change", "M7 0v12"),
         frame.gaps.length > 0 && legendItem("Not in the history", "uncovered", "M1 2h12v9h-12z"),
         h("span", { class: "aside" }, timeline.thinned ? "Thinned, keeping the slowest" : "Drag to zoom, choose a dot to open it")),
       svg("svg", { id: "wait-lane", width: frame.width, height, "aria-hidden": "true" },

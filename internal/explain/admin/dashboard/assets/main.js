@@ -3,6 +3,7 @@
 import { signIn } from "./access.js";
 import { now, session } from "./api.js";
 import { askToCancel } from "./cancel.js";
+import { changes } from "./changes.js";
 import { attended, onAction, toast } from "./controls.js";
 import { describe } from "./detail.js";
 import { byId, empty, h, render, renderAtOnce } from "./dom.js";
@@ -101,6 +102,7 @@ function drawOverview() {
   render(byId("timeline-summary"), value && rangeSummary(value.report));
   drawFilters(value?.report);
   drawScopes(knownNames());
+  render(byId("changes"), value && changes(value.report));
   render(byId("coverage"), value && coverage(value.report));
   byId("timeline").classList.remove("held");
   if (value) drawChart(value, feeds.whatif.outdated ? undefined : feeds.whatif.value);

@@ -8,6 +8,7 @@ import { currentView, fixed, go } from "./view.js";
 /** @import {Frame, Point} from "./chart.js" */
 
 const REACH = 22; // how near the pointer must be to a dot, in pixels
+const CHANGE_REACH = 5;
 const DRAG = 8;
 
 const chart = byId("chart");
@@ -43,7 +44,7 @@ export function drawChart({ timeline, report, loadedAt }, replay) {
     drawNoChart(empty("This range has not begun", "It lies in the future, by waitscope's clock."));
     return;
   }
-  const frame = frameOf(timeline, chart.clientWidth, loadedAt, report.uncovered);
+  const frame = frameOf(timeline, chart.clientWidth, loadedAt, report);
   const { points, nodes } = waitLane(timeline, frame, currentView(), replay);
   drawn = { timeline, frame, points };
   render(plot, nodes, queueLane(timeline, frame, report.queue.episodes, currentView()));
@@ -87,6 +88,14 @@ function describeQueue(x, y) {
     h("div", { class: "muted" }, `Peaks over ${duration(timeline.bucket_ms)} at ${moment(time)}`));
 }
 
+/** Tells whether any change is marked there. @param {number} x @param {number} y */
+function describeChanges(x, y) {
+  const frame = drawn?.frame;
+  const near = frame?.changes.filter(({ time }) => Math.abs(frame.x(time) - x) <= CHANGE_REACH).slice(-3) ?? [];
+  if (near.length) showTip(x, y, ...near.map(({ time, text }) => h("p", {}, h("b", {}, moment(time)), " ", h("bdi", {}, text))));
+  return near.length > 0;
+}
+
 /** @param {PointerEvent} event */
 function position(event) {
   const box = chart.getBoundingClientRect();
@@ -100,7 +109,8 @@ function hover(event) {
   const distance = (/** @type {Point} */ other) => Math.hypot(other.x - x, other.y + top - y);
   point(drawn?.points.filter((other) => distance(other) < REACH).sort((a, b) => distance(a) - distance(b))[0]);
   chart.classList.toggle("pointing", Boolean(current));
-  if (!current && event.clientY > (document.getElementById("queue-lane")?.getBoundingClientRect().top ?? Infinity)) describeQueue(x, y);
+  if (current || describeChanges(x, y)) return;
+  if (event.clientY > (document.getElementById("queue-lane")?.getBoundingClientRect().top ?? Infinity)) describeQueue(x, y);
 }
 
 function endDrag() {
