@@ -2,12 +2,15 @@ package formats
 
 import (
 	"bytes"
+	"encoding/csv"
 	"encoding/json"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
+	"waitscope/internal/explain/report"
 	"waitscope/internal/store/history"
 	"waitscope/internal/store/history/historytest"
 	"waitscope/proxy"
@@ -91,5 +94,30 @@ func storedColumns(d history.Digest) history.Digest {
 		Queue: d.Queue, Prefill: d.Prefill, QueueAndPrefill: d.QueueAndPrefill, Decode: d.Decode,
 		InputTokens: d.InputTokens, CachedTokens: d.CachedTokens, OutputTokens: d.OutputTokens,
 		Retractions: d.Retractions, InFlight: d.InFlight,
+	}
+}
+
+// The release has no table of changes or of deletions, and its blocks have no charges.
+func TestHistoryIsReportedAndTakesChanges(t *testing.T) {
+	dir := dataDir(t, "history.db.gz")
+	query := report.Query{Range: history.Range{To: released}}
+	old := must(report.BuildQuery(t.Context(), must(history.OpenReadOnly(dir)), query))
+	var text bytes.Buffer
+	check(must(report.BuildAccounts(t.Context(), must(history.OpenReadOnly(dir)), query)).WriteCSV(&text, nil))
+	rows, requests := must(csv.NewReader(&text).ReadAll()), 0
+	for _, row := range rows[1:] {
+		requests += must(strconv.Atoi(row[slices.Index(rows[0], "requests")]))
+	}
+	if old.Requests == 0 || requests != old.Requests || len(old.Changes) > 0 {
+		t.Errorf("the report has %d requests and %d changes, and the CSV %d requests", old.Requests, len(old.Changes), requests)
+	}
+
+	store := must(history.Open(history.Options{Dir: dir, Instance: "plain"}))
+	store.NoteSettings(history.ChangeUpgrade, history.Setup{"version": "next"}, nil)
+	check(store.Close())
+	store = must(history.OpenReadOnly(dir))
+	requireHistory(t, store, 0)
+	if changes := must(report.BuildQuery(t.Context(), store, report.Query{})).Changes; len(changes) != 1 {
+		t.Errorf("the changes are %+v", changes)
 	}
 }

@@ -1,0 +1,126 @@
+package report
+
+import (
+	"encoding/csv"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"waitscope/internal/admit/keys"
+	"waitscope/internal/explain/price"
+	"waitscope/internal/store/history"
+	"waitscope/internal/store/history/historytest"
+	"waitscope/proxy"
+)
+
+func storeOf(records ...*proxy.Record) *history.Store {
+	store := history.InMemory(history.Options{Instance: "a"})
+	for _, r := range records {
+		store.Add(r)
+	}
+	return store
+}
+
+func accountRows(t *testing.T, store *history.Store, query Query, prices price.List) [][]string {
+	accounts, err := BuildAccounts(t.Context(), store, query)
+	check(t, err)
+	var text strings.Builder
+	check(t, accounts.WriteCSV(&text, prices))
+	rows, err := csv.NewReader(strings.NewReader(text.String())).ReadAll()
+	check(t, err)
+	return rows
+}
+
+func TestAccountsSayWhatIsUnknownAndWhatIsInexact(t *testing.T) {
+	server := historytest.NewServer("a", 1)
+	var records []*proxy.Record
+	add := func(key, model string, edit func(*proxy.Record)) {
+		r := server.Serve(key, after(float64(10*len(records))), 2*time.Second)
+		r.Model, r.InputTokens, r.CachedTokens, r.ChargedTokens = model, new(int64(1000)), new(int64(400)), new(int64(1100))
+		edit(r)
+		records = append(records, r)
+	}
+	exact := func(*proxy.Record) {}
+	uncounted := func(r *proxy.Record) { r.InputTokens, r.CachedTokens, r.TokensSource = nil, nil, proxy.SourceCounted }
+	add("exact", "big", exact)
+	add("exact", "BIG:latest", exact)
+	add("exact", "big", func(r *proxy.Record) { r.Outcome = proxy.OutcomeRejected })
+	add("exact", "big", func(r *proxy.Record) { r.Time = after(-1) }) // it only ends in the range
+	add("exact", "free", exact)
+	add("exact", "timed", exact)
+	add("embeds", "big", func(r *proxy.Record) { r.OutputTokens, r.CachedTokens, r.ChargedTokens = nil, nil, r.InputTokens })
+	add("none", "big", uncounted)
+	add("some", "big", uncounted)
+	add("some", "big", exact)
+	add("wrong", "big", func(r *proxy.Record) {
+		*r = proxy.Record{ID: r.ID, Time: r.Time, Key: r.Key, Model: r.Model, Operation: "chat", Outcome: proxy.OutcomeError, Status: 400, E2EMs: 5}
+	})
+	add("old", "big", func(r *proxy.Record) { r.ChargedTokens = nil })
+	prices := price.List{{Model: "Big", Input: new(2.0), Cached: new(0.5), Output: new(10.0)}, {Model: "timed", SlotHour: new(3.6)}}
+	var got []string
+	for _, row := range accountRows(t, storeOf(records...), Query{Range: history.Range{From: start}}, prices) {
+		got = append(got, strings.Join(row[1:13], ","))
+	}
+	same(t, "rows", got, []string{
+		"key,model,requests,failed,input_tokens,cached_tokens,output_tokens,charged_tokens,slot_seconds,cost,inexact,requests_without_counts",
+		"embeds,big,1,0,1000,,0,1000,2,0.002,cost,0",
+		"exact,big,2,0,2000,800,200,2200,4,0.0048,,0",
+		"exact,free,1,0,1000,400,100,1100,2,,,0",
+		"exact,timed,1,0,1000,400,100,1100,2,0.002,,0",
+		"none,big,1,0,,,100,1100,2,,output_tokens charged_tokens,1",
+		"old,big,1,0,1000,400,100,,2,0.0024,,0",
+		"some,big,2,0,1000,400,200,2200,4,0.0034,input_tokens cached_tokens output_tokens charged_tokens cost,1",
+		"wrong,big,1,1,0,0,0,0,0.005,0,,0",
+	})
+}
+
+func TestAccountsHaveEveryRowAndNoFormula(t *testing.T) {
+	server := historytest.NewServer("a", 1)
+	var records []*proxy.Record
+	for i := range 120 {
+		records = append(records, server.Serve(fmt.Sprint("key", i), after(float64(i)), time.Second))
+	}
+	records[0].Key, records[0].Model = "=1+1", "a;@SUM(A1)\n"
+	query := Query{KeyLabels: map[string]keys.Labels{"=1+1": {"team": "+x", "site": "-y"}}}
+	rows := accountRows(t, storeOf(records...), query, nil)
+	last := rows[len(rows)-1]
+	same(t, "rows", len(rows), 121)
+	same(t, "cells", []string{last[0], last[1], last[2], rows[0][len(last)-1], last[len(last)-1]},
+		[]string{"'+x", "'=1+1", "a;'@SUM(A1)\uFFFD", "label_site", "'-y"})
+
+	query.Rows = AllRows
+	built, err := BuildQuery(t.Context(), storeOf(records...), query)
+	check(t, err)
+	same(t, "the report's keys and teams", []int{len(built.Keys), len(built.Teams)}, []int{120, 2})
+}
+
+func TestAChosenKeyStillWaitsBehindTheOthers(t *testing.T) {
+	server := historytest.NewServer("a", 1)
+	var records []*proxy.Record
+	for i := range 30 {
+		records = append(records, server.Serve("flood", after(float64(i)/100), time.Second))
+	}
+	for i, key := range []string{"Alice", "bob", "carol"} {
+		records = append(records, server.Serve(key, after(float64(1+i)), time.Second))
+	}
+	labels := map[string]keys.Labels{"alice": {"team": "Search", "site": "a"}, "bob": {"team": "search"}, "carol": {"team": "ads"}}
+	for want, choice := range map[string]Choice{
+		"Alice":           {Labels: map[string][]string{"team": {"search"}, "site": {"A"}}},
+		"Alice bob":       {Labels: map[string][]string{"team": {"SEARCH"}}},
+		"Alice bob carol": {Labels: map[string][]string{"team": {"search", "ads"}}},
+		"bob":             {Keys: []string{"BOB", "carol"}, Labels: map[string][]string{"team": {"search"}}},
+		"flood":           {Labels: map[string][]string{"team": {""}}},
+	} {
+		built, err := BuildQuery(t.Context(), storeOf(records...), Query{Choice: choice, KeyLabels: labels})
+		check(t, err)
+		var names []string
+		requests := 0
+		for _, row := range built.Keys {
+			names, requests = append(names, row.Name), requests+row.Requests
+		}
+		same(t, "keys", strings.Join(names, " "), want)
+		same(t, "requests and times", []int{built.Requests, built.TTFT.Count}, []int{requests, requests})
+		same(t, "finding", built.Findings[0].Kind+" "+built.Findings[0].Key, KindBehindOneKey+" flood")
+	}
+}
