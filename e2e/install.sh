@@ -12,13 +12,8 @@ parts=${WAITSCOPE_PARTS:-${XDG_CACHE_HOME:-$HOME/.cache}/waitscope/parts}
 mkdir -p "$parts"/{bin,conda,debian,models,node,python,stamps}
 parts=$(cd "$parts" && pwd)
 
-<<<<<<< Updated upstream
 all=(llama-server models llama-server-old ollama golangci-lint prometheus alertmanager clients chromium
-	nginx haproxy caddy docker-compose goreleaser otelcol ruff mypy vllm sglang djl)
-=======
-all=(llama-server models llama-server-old ollama golangci-lint prometheus clients chromium
 	nginx haproxy caddy docker-compose goreleaser otelcol ruff mypy worded-model vllm sglang djl)
->>>>>>> Stashed changes
 optional=(sglang-router) # only benchmarks use these
 
 install_part() {
