@@ -37,7 +37,7 @@ func main() {
 	flag.Uint64Var(&o.seed, "seed", 1, "chooses the agents and the part of each trace, 1 or more")
 	flag.Float64Var(&o.load, "load", 0.7, "the share of the slots that would be busy with a perfect cache, 0.1 to 1")
 	flag.Float64Var(&o.cache, "cache", 1, "multiplies the size of the caches, 0 to 100")
-	flag.Float64Var(&o.rate, "rate", 20, "time is sped up to this many requests a second for each balancer, 1 to 200")
+	flag.Float64Var(&o.rate, "rate", 10, "time is sped up to this many requests a second for each balancer, 1 to 200")
 	flag.BoolVar(&o.serial, "serial-prefill", false, "a replica reads one prompt at a time, four times as fast")
 	flag.BoolVar(&o.simulate, "simulate", false, "run waitscope's gate and router, and models of the peers, in virtual time")
 	flag.BoolVar(&o.llama, "llama", false, "run a few small agents on two real llama-servers instead")
