@@ -2,7 +2,9 @@ package telemetry
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"log/slog"
 	"strings"
 	"time"
 
@@ -16,20 +18,20 @@ const checkTimeout = 5 * time.Second
 
 // Check validates the export settings and sends the collector an export of metrics with no data.
 // It returns a line that says where each signal goes, which is empty if nothing is exported. Its
-// error includes the likely fix. Like New, it silences the SDK's logger.
+// error includes the likely fix, and is also for variables that New would only warn of. Like New, it
+// silences the SDK's logger.
 func Check(ctx context.Context, opts Options) (string, error) {
 	otel.SetLogger(logr.Discard())
-	targets, err := resolveTargets(opts)
+	settings, err := readSettings(ctx, opts)
 	if err != nil {
 		return "", err
 	}
-	res, err := newResource(ctx, opts)
-	if err != nil {
-		return "", err
+	if len(settings.warnings) > 0 {
+		return "", errors.New(strings.Join(settings.warnings, "; "))
 	}
 	var found []string
 	for _, s := range signals() {
-		target, exported := targets[s]
+		target, exported := settings.targets[s]
 		if !exported {
 			continue
 		}
@@ -37,7 +39,7 @@ func Check(ctx context.Context, opts Options) (string, error) {
 			found = append(found, fmt.Sprintf("%s go to %s (not tried)", s, target.url))
 			continue
 		}
-		if err := target.sendEmpty(ctx, res); err != nil {
+		if err := target.sendEmpty(ctx, settings.resource); err != nil {
 			return "", fmt.Errorf("%s did not take metrics (%s): %s", target.url, brief(err), target.likelyFix(err))
 		}
 		found = append(found, fmt.Sprintf("%s takes metrics over %s", target.url, target.protocol))
@@ -48,7 +50,7 @@ func Check(ctx context.Context, opts Options) (string, error) {
 func (t target) sendEmpty(ctx context.Context, res *resource.Resource) error {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
-	exporter, err := t.metricExporter(ctx)
+	exporter, err := newLink(ctx, t, slog.New(slog.DiscardHandler)).metricExporter(ctx)
 	if err != nil {
 		return err
 	}

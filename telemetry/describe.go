@@ -6,15 +6,14 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 )
 
-// describe gives the attributes of a request's span and log.
-func describe(r finished) attributes {
-	a := make(attributes, 0, 40)
+// describe adds the attributes of a request's span and log.
+func (a *attributes) describe(r finished) {
 	a.text(keyMethod, methodName(r.Method))
 	a.text(keyScheme, r.Scheme)
 	a.text(keyRoute, r.Route)
 	a.text("url.path", r.Path)
 	if r.Status != 0 {
-		a = append(a, keyStatus.Int(r.Status))
+		*a = append(*a, keyStatus.Int(r.Status))
 	}
 	a.text("client.address", r.ClientAddress)
 	a.text("user_agent.original", r.UserAgent)
@@ -27,7 +26,6 @@ func describe(r finished) attributes {
 	a.text("waitscope.ended_by", string(r.EndedBy))
 	a.describeInference(r)
 	a.describeWait(r)
-	return a
 }
 
 func (a *attributes) describeInference(r finished) {

@@ -13,9 +13,6 @@ import (
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
 	sdklog "go.opentelemetry.io/otel/sdk/log"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
-	sdktrace "go.opentelemetry.io/otel/sdk/trace"
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/backoff"
 )
 
 // briefRetry rides out a dropped connection. The exporters' default first waits 5 s, which would
@@ -26,40 +23,42 @@ func briefRetry() otlpmetricgrpc.RetryConfig {
 	}
 }
 
-// promptReconnect finds a collector that is back within seconds, where gRPC would take two minutes.
-func promptReconnect() grpc.DialOption {
-	pace := backoff.DefaultConfig
-	pace.BaseDelay, pace.MaxDelay = 250*time.Millisecond, 5*time.Second
-	return grpc.WithConnectParams(grpc.ConnectParams{Backoff: pace, MinConnectTimeout: 10 * time.Second})
-}
+// The HTTP exporters are told to forget the variables' certificates, which the link's client has.
+// With an http:// endpoint they would refuse to start.
 
-func (t target) metricExporter(ctx context.Context) (sdkmetric.Exporter, error) {
+func (l *link) metricExporter(ctx context.Context) (sdkmetric.Exporter, error) {
+	t := l.target
 	if t.protocol == protocolHTTP {
-		return otlpmetrichttp.New(ctx, otlpmetrichttp.WithEndpointURL(t.url),
+		return otlpmetrichttp.New(ctx, otlpmetrichttp.WithEndpointURL(t.url), otlpmetrichttp.WithHeaders(t.headers),
+			otlpmetrichttp.WithHTTPClient(l.httpClient()), otlpmetrichttp.WithTLSClientConfig(nil),
 			otlpmetrichttp.WithRetry(otlpmetrichttp.RetryConfig(briefRetry())))
 	}
-	return otlpmetricgrpc.New(ctx, otlpmetricgrpc.WithEndpointURL(t.url),
-		otlpmetricgrpc.WithRetry(briefRetry()), otlpmetricgrpc.WithDialOption(promptReconnect()))
+	return otlpmetricgrpc.New(ctx, otlpmetricgrpc.WithEndpointURL(t.url), otlpmetricgrpc.WithHeaders(t.headers),
+		otlpmetricgrpc.WithTimeout(t.timeout), otlpmetricgrpc.WithDialOption(l.dialOptions()...),
+		otlpmetricgrpc.WithRetry(briefRetry()))
 }
 
-func (t target) spanExporter(ctx context.Context) (sdktrace.SpanExporter, error) {
-	return otlptrace.New(ctx, t.spanClient())
-}
-
-func (t target) spanClient() otlptrace.Client {
+func (l *link) spanClient() otlptrace.Client {
+	t := l.target
 	if t.protocol == protocolHTTP {
-		return otlptracehttp.NewClient(otlptracehttp.WithEndpointURL(t.url),
+		return otlptracehttp.NewClient(otlptracehttp.WithEndpointURL(t.url), otlptracehttp.WithHeaders(t.headers),
+			otlptracehttp.WithHTTPClient(l.httpClient()), otlptracehttp.WithTLSClientConfig(nil),
+			otlptracehttp.WithEncoding(otlptracehttp.EncodingProtobuf), // JSON would leave out spans that are already encoded
 			otlptracehttp.WithRetry(otlptracehttp.RetryConfig(briefRetry())))
 	}
-	return otlptracegrpc.NewClient(otlptracegrpc.WithEndpointURL(t.url),
-		otlptracegrpc.WithRetry(otlptracegrpc.RetryConfig(briefRetry())), otlptracegrpc.WithDialOption(promptReconnect()))
+	return otlptracegrpc.NewClient(otlptracegrpc.WithEndpointURL(t.url), otlptracegrpc.WithHeaders(t.headers),
+		otlptracegrpc.WithTimeout(t.timeout), otlptracegrpc.WithDialOption(l.dialOptions()...),
+		otlptracegrpc.WithRetry(otlptracegrpc.RetryConfig(briefRetry())))
 }
 
-func (t target) logExporter(ctx context.Context) (sdklog.Exporter, error) {
+func (l *link) logExporter(ctx context.Context) (sdklog.Exporter, error) {
+	t := l.target
 	if t.protocol == protocolHTTP {
-		return otlploghttp.New(ctx, otlploghttp.WithEndpointURL(t.url),
+		return otlploghttp.New(ctx, otlploghttp.WithEndpointURL(t.url), otlploghttp.WithHeaders(t.headers),
+			otlploghttp.WithHTTPClient(l.httpClient()), otlploghttp.WithTLSClientConfig(nil), otlploghttp.WithTimeout(t.timeout),
 			otlploghttp.WithRetry(otlploghttp.RetryConfig(briefRetry())))
 	}
-	return otlploggrpc.New(ctx, otlploggrpc.WithEndpointURL(t.url),
-		otlploggrpc.WithRetry(otlploggrpc.RetryConfig(briefRetry())), otlploggrpc.WithDialOption(promptReconnect()))
+	return otlploggrpc.New(ctx, otlploggrpc.WithEndpointURL(t.url), otlploggrpc.WithHeaders(t.headers),
+		otlploggrpc.WithTimeout(t.timeout), otlploggrpc.WithDialOption(l.dialOptions()...),
+		otlploggrpc.WithRetry(otlploggrpc.RetryConfig(briefRetry())))
 }

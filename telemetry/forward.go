@@ -43,10 +43,15 @@ type forwarder struct {
 type message struct {
 	resources []*tracepb.ResourceSpans
 	bytes     int64
+	spans     int
+}
+
+func (m *message) join(other message) {
+	m.resources, m.bytes, m.spans = append(m.resources, other.resources...), m.bytes+other.bytes, m.spans+other.spans
 }
 
 func newForwarder(ctx context.Context, link *link) (*forwarder, error) {
-	f := &forwarder{link: link, client: link.target.spanClient()}
+	f := &forwarder{link: link, client: link.spanClient()}
 	if err := f.client.Start(ctx); err != nil {
 		return nil, err
 	}
@@ -56,18 +61,17 @@ func newForwarder(ctx context.Context, link *link) (*forwarder, error) {
 
 func (f *forwarder) add(resources []*tracepb.ResourceSpans) {
 	var m message
-	var spans int
 	for _, resource := range resources {
 		if count := prepare(resource); count > 0 {
-			m.resources, m.bytes, spans = append(m.resources, resource), m.bytes+int64(proto.Size(resource)), spans+count
+			m.join(message{[]*tracepb.ResourceSpans{resource}, int64(proto.Size(resource)), count})
 		}
 	}
-	if spans == 0 {
+	if m.spans == 0 {
 		return
 	}
 	if f.bytes.Add(m.bytes) > maxForwardBytes || !f.spool.Add(m) {
 		f.bytes.Add(-m.bytes)
-		f.dropped.Add(int64(spans))
+		f.dropped.Add(int64(m.spans))
 	}
 }
 
@@ -97,10 +101,12 @@ func (f *forwarder) send(messages []message) (lost int) {
 	for len(messages) > 0 {
 		joined := messages[0]
 		for messages = messages[1:]; len(messages) > 0 && joined.bytes+messages[0].bytes <= joinedBytes; {
-			joined.resources, joined.bytes = append(joined.resources, messages[0].resources...), joined.bytes+messages[0].bytes
+			joined.join(messages[0])
 			messages = messages[1:]
 		}
-		f.link.send(context.Background(), func(ctx context.Context) error { return f.client.UploadTraces(ctx, joined.resources) })
+		f.link.send(context.Background(), joined.spans, func(ctx context.Context) error {
+			return f.client.UploadTraces(ctx, joined.resources)
+		})
 		f.bytes.Add(-joined.bytes)
 	}
 	return 0 // the link counts failed exports

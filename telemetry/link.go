@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"regexp"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -13,22 +15,29 @@ import (
 	sdklog "go.opentelemetry.io/otel/sdk/log"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
-	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 )
 
-// quietPeriod is the least time between two warnings about one signal, and how long spans or logs
-// are held off after the collector has said that it does not take them.
-const quietPeriod = 10 * time.Minute
+const (
+	// quietPeriod is the least time between two warnings about one signal, how long spans or logs are
+	// held off after the collector has said that it does not take them, and the most that it can ask for.
+	quietPeriod = 10 * time.Minute
+	// maxHeld is how long one export waits for a collector that has asked for time.
+	maxHeld = 30 * time.Second
+)
+
+var errHeldOff = errors.New("the collector has asked to be sent nothing for a while")
 
 // link carries one signal to the collector, and reports its health without flooding the log.
 type link struct {
-	target   target
-	alive    context.Context // ends every export when shutdown runs out of time
-	log      *slog.Logger
-	failures atomic.Int64
-	resumeAt atomic.Pointer[time.Time] // set while the collector does not take the signal
+	target    target
+	alive     context.Context // ends every export when shutdown runs out of time
+	log       *slog.Logger
+	failures  atomic.Int64              // exports
+	lost      atomic.Int64              // spans or logs
+	heldUntil atomic.Pointer[time.Time] // as the collector last asked
+	resumeAt  atomic.Pointer[time.Time] // set while the collector does not take the signal
 
 	mu       sync.Mutex
 	warnedAt time.Time
@@ -45,26 +54,83 @@ func (l *link) paused() bool {
 	return l.alive.Err() != nil || resumeAt != nil && time.Now().Before(*resumeAt)
 }
 
-// send keeps the error from the SDK, whose process-wide handler would print every one.
-func (l *link) send(ctx context.Context, export func(context.Context) error) {
+// send exports so many spans or logs. It keeps the error from the SDK, whose process-wide handler
+// would print every one.
+func (l *link) send(ctx context.Context, items int, export func(context.Context) error) {
 	if l.paused() {
+		l.lost.Add(int64(items))
 		return
 	}
 	exportCtx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(l.alive, cancel)()
+	err := l.whenWelcome(exportCtx, export)
 	// At shutdown the SDK cancels an export under way, to make the last one. That is no failure.
-	if err := export(exportCtx); !errors.Is(ctx.Err(), context.Canceled) {
-		l.report(err)
+	if errors.Is(ctx.Err(), context.Canceled) {
+		return
 	}
+	if rejected, partial := rejectedIn(err); partial {
+		items = min(items, rejected)
+	}
+	if err != nil {
+		l.lost.Add(int64(items))
+	}
+	l.report(err)
+}
+
+func (l *link) holdOff(wait time.Duration) {
+	if wait > 0 {
+		l.heldUntil.Store(new(time.Now().Add(min(wait, quietPeriod))))
+	}
+}
+
+// whenWelcome waits for as long as the collector has asked, and tries again each time it asks anew.
+func (l *link) whenWelcome(ctx context.Context, export func(context.Context) error) error {
+	patience, cancel := context.WithTimeout(ctx, maxHeld)
+	defer cancel()
+	giveUpAt, _ := patience.Deadline()
+	for {
+		heldUntil := l.heldUntil.Load()
+		if heldUntil != nil {
+			if heldUntil.After(giveUpAt) {
+				return errHeldOff
+			}
+			select {
+			case <-time.After(time.Until(*heldUntil)):
+			case <-patience.Done():
+				return errHeldOff
+			}
+		}
+		err := export(ctx)
+		if _, partial := rejectedIn(err); err == nil || partial || l.heldUntil.Load() == heldUntil {
+			return err
+		}
+	}
+}
+
+// The exporters give a partial success only as text.
+var partialSuccess = regexp.MustCompile(`(?s)OTLP partial success: .*\((\d+) [a-z ]+ rejected\)`)
+
+// rejectedIn reads how much of an export that the collector answered it did not keep.
+func rejectedIn(err error) (rejected int, partial bool) {
+	if err == nil {
+		return 0, false
+	}
+	match := partialSuccess.FindStringSubmatch(err.Error())
+	if match == nil {
+		return 0, false
+	}
+	rejected, _ = strconv.Atoi(match[1]) // too large a number gives the largest
+	return rejected, true
 }
 
 func (l *link) report(err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	now := time.Now()
+	rejected, partial := rejectedIn(err)
 	switch {
-	case err == nil:
+	case err == nil || partial && rejected == 0: // the latter is only a remark
 		if l.resumeAt.Swap(nil) != nil || l.warned {
 			l.log.Info("export works again")
 		}
@@ -103,6 +169,10 @@ func (t target) likelyFix(err error) string {
 		return false
 	}
 	switch {
+	case errors.Is(err, errHeldOff) || mentions("ResourceExhausted"):
+		return "the collector is overloaded or limits this sender: give it more room, or send less (OTEL_TRACES_SAMPLER)"
+	case partialSuccess.MatchString(err.Error()):
+		return "the collector refused a part of it; see its log"
 	case mentions("Unauthenticated", "PermissionDenied", ": 401", ": 403"):
 		return "give the collector's credentials in OTEL_EXPORTER_OTLP_HEADERS"
 	case mentions("x509:"):
@@ -122,17 +192,7 @@ type linkedMetrics struct {
 }
 
 func (e linkedMetrics) Export(ctx context.Context, metrics *metricdata.ResourceMetrics) error {
-	e.link.send(ctx, func(ctx context.Context) error { return e.Exporter.Export(ctx, metrics) })
-	return nil
-}
-
-type linkedSpans struct {
-	sdktrace.SpanExporter
-	link *link
-}
-
-func (e linkedSpans) ExportSpans(ctx context.Context, spans []sdktrace.ReadOnlySpan) error {
-	e.link.send(ctx, func(ctx context.Context) error { return e.SpanExporter.ExportSpans(ctx, spans) })
+	e.link.send(ctx, 0, func(ctx context.Context) error { return e.Exporter.Export(ctx, metrics) })
 	return nil
 }
 
@@ -142,6 +202,6 @@ type linkedLogs struct {
 }
 
 func (e linkedLogs) Export(ctx context.Context, records []sdklog.Record) error {
-	e.link.send(ctx, func(ctx context.Context) error { return e.Exporter.Export(ctx, records) })
+	e.link.send(ctx, len(records), func(ctx context.Context) error { return e.Exporter.Export(ctx, records) })
 	return nil
 }

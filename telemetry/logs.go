@@ -16,15 +16,17 @@ type logWriter struct {
 	link     *link
 	logger   log.Logger
 	provider *sdklog.LoggerProvider
+	attrs    attributes // reused
 }
 
-func newLogWriter(ctx context.Context, link *link, res *resource.Resource) (*logWriter, error) {
-	exporter, err := link.target.logExporter(ctx)
+func newLogWriter(ctx context.Context, link *link, res *resource.Resource, b batching) (*logWriter, error) {
+	exporter, err := link.logExporter(ctx)
 	if err != nil {
 		return nil, err
 	}
-	provider := sdklog.NewLoggerProvider(
-		sdklog.WithResource(res), sdklog.WithProcessor(sdklog.NewBatchProcessor(linkedLogs{exporter, link})))
+	processor := sdklog.NewBatchProcessor(linkedLogs{exporter, link}, sdklog.WithExportMaxBatchSize(b.size),
+		sdklog.WithMaxQueueSize(b.queue), sdklog.WithExportInterval(b.delay), sdklog.WithExportTimeout(b.timeout))
+	provider := sdklog.NewLoggerProvider(sdklog.WithResource(res), sdklog.WithProcessor(processor))
 	return &logWriter{link: link, provider: provider, logger: provider.Logger(scopeName)}, nil
 }
 
@@ -43,6 +45,8 @@ func (w *logWriter) write(r finished) {
 	if line, err := json.Marshal(r.Record); err == nil {
 		entry.SetBody(attribute.StringValue(string(line)))
 	}
-	entry.AddAttributes(describe(r)...)
+	w.attrs = w.attrs[:0]
+	w.attrs.describe(r)
+	entry.AddAttributes(w.attrs...)
 	w.logger.Emit(spanContext(r.Span), entry)
 }

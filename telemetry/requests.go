@@ -117,7 +117,7 @@ func (m *requestMetrics) recordHTTP(ctx context.Context, r *proxy.Record) {
 	if r.Status >= http.StatusInternalServerError {
 		errorType = strconv.Itoa(r.Status)
 	} else if failed(r) {
-		errorType = m.errorTypes.admit(errorTypeOf(r))
+		errorType = m.errorTypes.admit(errorLabel(r))
 	}
 	l := by(methodName(r.Method), cmp.Or(r.Scheme, "http"), r.Route, errorType)
 	l.status = r.Status
@@ -125,7 +125,7 @@ func (m *requestMetrics) recordHTTP(ctx context.Context, r *proxy.Record) {
 }
 
 func (m *requestMetrics) recordInference(ctx context.Context, r finished) {
-	errorType := m.errorTypes.admit(errorTypeOf(r.Record))
+	errorType := m.errorTypes.admit(errorLabel(r.Record))
 	m.requests.add(ctx, new(int64(1)), r.by(r.Key, r.model, string(r.Outcome), errorType))
 	m.recordTokens(ctx, r)
 	m.recordWaits(ctx, r)
@@ -151,7 +151,7 @@ func (m *requestMetrics) recordTokens(ctx context.Context, r finished) {
 }
 
 func (m *requestMetrics) recordWaits(ctx context.Context, r finished) {
-	for _, interval := range r.Timeline() {
+	for _, interval := range r.phases {
 		ms := interval.End.Sub(interval.Start).Seconds() * 1000
 		m.phase.record(ctx, &ms, r.by(r.model, string(interval.Phase), queueSource(r.Record, interval)))
 	}

@@ -2,179 +2,171 @@ package telemetry
 
 import (
 	"cmp"
+	"context"
 	"errors"
-	"fmt"
-	"net"
 	"net/url"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
-)
+	"time"
 
-// signal is a kind of telemetry, spelled as in OTLP's paths.
-type signal string
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/sdk/resource"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+)
 
 const (
-	signalMetrics signal = "metrics"
-	signalTraces  signal = "traces"
-	signalLogs    signal = "logs"
-
-	protocolGRPC = "grpc"
-	protocolHTTP = "http/protobuf"
+	defaultInterval = 10 * time.Second
+	pointsPerExport = 2000 // keeps a message under the 4 MiB that a collector takes
+	spansPerExport  = 512
+	logsPerExport   = 128 // the SDK encodes them in one go
 )
 
-func signals() []signal { return []signal{signalMetrics, signalTraces, signalLogs} }
-
-// target is where one signal goes.
-type target struct {
-	signal        signal
-	protocol, url string
+// settings is what the flags and the OTEL_* variables ask for. The SDK leaves the choice of exporter,
+// protocol and propagator to its caller, and says nothing of a value that it cannot read.
+type settings struct {
+	variables
+	targets     map[signal]target // of the signals that are exported
+	batching    map[signal]batching
+	resource    *resource.Resource
+	sampler     sdktrace.Sampler
+	propagators propagators
 }
 
-// setting is a value, with the flag or variable that gave it for messages to name.
-type setting struct{ name, value string }
+// batching is how a signal is cut into exports.
+type batching struct {
+	size, queue    int // of one export, and of all that wait
+	delay, timeout time.Duration
+}
 
-func env(name string) string { return strings.TrimSpace(os.Getenv(name)) }
-
-// setting reads the signal's own form of an exporter variable, or else the one for all signals.
-func (s signal) setting(suffix string) setting {
-	name := s.variable(suffix)
-	if env(name) == "" {
-		name = "OTEL_EXPORTER_OTLP_" + suffix
+// readSettings fails only for a flag.
+func readSettings(ctx context.Context, opts Options) (*settings, error) {
+	s := &settings{targets: map[signal]target{}, batching: map[signal]batching{}}
+	s.propagators, s.resource = s.variables.propagators(), s.readResource(ctx, opts)
+	if s.choice(env("OTEL_SDK_DISABLED"), "true", "false") == "true" {
+		return s, nil
 	}
-	return setting{name, env(name)}
-}
-
-func (s signal) variable(suffix string) string {
-	return "OTEL_EXPORTER_OTLP_" + strings.ToUpper(string(s)) + "_" + suffix
-}
-
-func (s setting) overriddenBy(flag, value string) setting {
-	if value = strings.TrimSpace(value); value != "" {
-		return setting{flag, value}
-	}
-	return s
-}
-
-// resolveTargets says where each exported signal goes. The SDK leaves the choice of exporter and
-// protocol to its caller, and quietly falls back to a default for a value that it cannot read.
-func resolveTargets(opts Options) (map[signal]target, error) {
-	targets := map[signal]target{}
-	if strings.EqualFold(env("OTEL_SDK_DISABLED"), "true") {
-		return targets, nil
-	}
-	for _, s := range signals() {
-		wanted, err := s.wanted(opts)
-		if err != nil {
-			return nil, err
-		}
-		endpoint := s.setting("ENDPOINT").overriddenBy("--otlp-endpoint", opts.Endpoint)
-		if s == signalLogs && opts.Logs && endpoint.value == "" {
-			return nil, errors.New("--otlp-logs needs a collector: set --otlp-endpoint or OTEL_EXPORTER_OTLP_ENDPOINT")
-		}
-		if !wanted || endpoint.value == "" {
-			continue
-		}
-		if targets[s], err = s.target(endpoint, s.setting("PROTOCOL").overriddenBy("--otlp-protocol", opts.Protocol)); err != nil {
-			return nil, err
-		}
-		if err := s.checkVariables(); err != nil {
+	for _, name := range signals() {
+		if err := s.readSignal(name, opts); err != nil {
 			return nil, err
 		}
 	}
-	return targets, nil
+	return s, nil
 }
 
-func (s signal) wanted(opts Options) (bool, error) {
-	if s == signalLogs && opts.Logs {
-		return true, nil
+func (s *settings) readSignal(name signal, opts Options) error {
+	endpoint := name.setting("ENDPOINT").overriddenBy("--otlp-endpoint", opts.Endpoint)
+	forced := name == signalLogs && opts.Logs
+	if forced && endpoint.value == "" {
+		return errors.New("--otlp-logs needs a collector: set --otlp-endpoint or OTEL_EXPORTER_OTLP_ENDPOINT")
 	}
-	name := "OTEL_" + strings.ToUpper(string(s)) + "_EXPORTER"
-	exporters := envList(name)
+	if !forced && !s.wanted(name) || endpoint.value == "" {
+		return nil
+	}
+	protocol, err := s.protocol(name.setting("PROTOCOL").overriddenBy("--otlp-protocol", opts.Protocol))
+	if err != nil {
+		return err
+	}
+	target, err := s.target(name, endpoint, protocol)
+	if err != nil && endpoint.isFlag() {
+		return err
+	}
+	if err == nil {
+		err = s.readTransport(&target)
+	}
+	if err != nil {
+		s.warn("%v; until then, nothing that depends on it is exported", err)
+		return nil
+	}
+	s.targets[name], s.batching[name] = target, s.readBatching(name)
+	if name == signalTraces {
+		s.sampler = s.readSampler()
+	}
+	return nil
+}
+
+func (v *variables) wanted(name signal) bool {
+	// The Prometheus page is always on.
+	exporters := v.choices(env("OTEL_"+strings.ToUpper(string(name))+"_EXPORTER"), "otlp", "none", "prometheus")
 	if len(exporters) == 0 {
-		return s != signalLogs, nil
+		return name != signalLogs
 	}
-	for _, exporter := range exporters {
-		// The Prometheus page is always on.
-		if !slices.Contains([]string{"otlp", "none", "prometheus"}, exporter) {
-			return false, fmt.Errorf("%s is %q: use otlp or none", name, exporter)
+	return slices.Contains(exporters, "otlp")
+}
+
+func (v *variables) readTransport(t *target) (err error) {
+	of := t.signal.setting
+	t.timeout, t.headers = v.timeout(of("TIMEOUT"), 10*time.Second), v.headers(of("HEADERS"))
+	// The SDK reads these itself.
+	v.choice(of("COMPRESSION"), "gzip", "none")
+	if t.signal == signalMetrics {
+		v.choice(env(t.signal.variable("TEMPORALITY_PREFERENCE")), "cumulative", "delta", "lowmemory")
+		v.choice(env(t.signal.variable("DEFAULT_HISTOGRAM_AGGREGATION")),
+			"explicit_bucket_histogram", "base2_exponential_bucket_histogram")
+	}
+	t.tls, err = loadTLS(of("CERTIFICATE"), of("CLIENT_CERTIFICATE"), of("CLIENT_KEY"))
+	return err
+}
+
+func (v *variables) readBatching(name signal) batching {
+	const timeout = 30 * time.Second
+	if name == signalMetrics {
+		return batching{
+			size:    v.count(env("OTEL_METRIC_EXPORT_MAX_BATCH_SIZE"), pointsPerExport),
+			delay:   v.milliseconds(env("OTEL_METRIC_EXPORT_INTERVAL"), 1, defaultInterval),
+			timeout: v.timeout(env("OTEL_METRIC_EXPORT_TIMEOUT"), timeout),
 		}
 	}
-	return slices.Contains(exporters, "otlp"), nil
+	prefix, size, delay := "OTEL_BSP_", spansPerExport, 5*time.Second
+	if name == signalLogs {
+		prefix, size, delay = "OTEL_BLRP_", logsPerExport, time.Second
+	}
+	queue := v.count(env(prefix+"MAX_QUEUE_SIZE"), 2048)
+	return batching{
+		size: min(v.count(env(prefix+"MAX_EXPORT_BATCH_SIZE"), size), queue), queue: queue,
+		delay:   max(v.milliseconds(env(prefix+"SCHEDULE_DELAY"), 0, delay), time.Millisecond),
+		timeout: v.timeout(env(prefix+"EXPORT_TIMEOUT"), timeout),
+	}
 }
 
-func envList(name string) []string {
-	return strings.Fields(strings.ToLower(strings.ReplaceAll(env(name), ",", " ")))
+func (v *variables) readSampler() sdktrace.Sampler {
+	name := v.choice(env("OTEL_TRACES_SAMPLER"), "always_on", "always_off", "traceidratio",
+		"parentbased_always_on", "parentbased_always_off", "parentbased_traceidratio")
+	root, followsCaller := strings.CutPrefix(cmp.Or(name, "parentbased_always_on"), "parentbased_")
+	sampler := sdktrace.AlwaysSample()
+	switch root {
+	case "always_off":
+		sampler = sdktrace.NeverSample()
+	case "traceidratio":
+		sampler = sdktrace.TraceIDRatioBased(v.ratio(env("OTEL_TRACES_SAMPLER_ARG")))
+	}
+	if followsCaller {
+		return sdktrace.ParentBased(sampler)
+	}
+	return sampler
 }
 
-func (s signal) target(endpoint, protocolSetting setting) (target, error) {
-	u, err := s.parseEndpoint(endpoint)
+// readResource gives no schema URL, which would conflict with that of the SDK's own resource.
+func (v *variables) readResource(ctx context.Context, opts Options) *resource.Resource {
+	var own attributes
+	own.text("service.name", "waitscope")
+	own.text("service.version", opts.Version)
+	own.text("service.instance.id", opts.Instance)
+	own = append(own, serverAttributes(opts.Upstream)...)
+	res, err := resource.New(ctx, resource.WithAttributes(own...), resource.WithFromEnv())
+	if err != nil { // res has all that could be read
+		v.warn("some or all of OTEL_RESOURCE_ATTRIBUTES is ignored: it must look like name=value,name=value")
+	}
+	return res
+}
+
+func serverAttributes(upstream *url.URL) []attribute.KeyValue {
+	if upstream == nil {
+		return nil
+	}
+	port, err := strconv.Atoi(upstream.Port())
 	if err != nil {
-		return target{}, err
+		port = map[string]int{"http": 80, "https": 443}[upstream.Scheme]
 	}
-	protocol, err := chooseProtocol(protocolSetting, u)
-	if err != nil {
-		return target{}, err
-	}
-	if protocol == protocolGRPC && u.Path != "" {
-		return target{}, fmt.Errorf("%s has the path %q, which gRPC cannot use: remove it, or set %s to %s",
-			endpoint.name, u.Path, protocolSetting.name, protocolHTTP)
-	}
-	schemeGiven := strings.Contains(endpoint.value, "://")
-	if u.Port() == "" && u.Scheme == "http" && (protocol == protocolGRPC || !schemeGiven) {
-		u.Host = net.JoinHostPort(u.Hostname(), map[string]string{protocolGRPC: "4317", protocolHTTP: "4318"}[protocol])
-	}
-	// A signal's own variable gives the whole path.
-	if protocol == protocolHTTP && (endpoint.name != s.variable("ENDPOINT") || u.Path == "") {
-		for _, other := range signals() {
-			u.Path = strings.TrimSuffix(u.Path, "/v1/"+string(other))
-		}
-		u.Path += "/v1/" + string(s)
-	}
-	return target{signal: s, protocol: protocol, url: u.String()}, nil
-}
-
-// parseEndpoint never quotes the value in an error, since a malformed one may hold a password.
-func (s signal) parseEndpoint(endpoint setting) (*url.URL, error) {
-	text := endpoint.value
-	if !strings.Contains(text, "://") {
-		text = "//" + text
-	}
-	u, err := url.Parse(text)
-	if err != nil || u.Hostname() == "" || !validPort(u.Port()) || !slices.Contains([]string{"", "http", "https"}, u.Scheme) {
-		return nil, fmt.Errorf("%s is not a collector's address: write host:4317, http://host:4317 or https://host", endpoint.name)
-	}
-	if u.User != nil || u.RawQuery != "" {
-		return nil, fmt.Errorf("%s has a password or a query: put credentials in OTEL_EXPORTER_OTLP_HEADERS", endpoint.name)
-	}
-	if u.Scheme == "" {
-		u.Scheme = "http"
-		tlsImplied := u.Port() == "443" || s.setting("CERTIFICATE").value != "" || s.setting("CLIENT_CERTIFICATE").value != ""
-		if !strings.EqualFold(cmp.Or(s.setting("INSECURE").value, strconv.FormatBool(!tlsImplied)), "true") {
-			u.Scheme = "https"
-		}
-	}
-	u.Path = strings.TrimRight(u.Path, "/")
-	return u, nil
-}
-
-func validPort(port string) bool {
-	number, err := strconv.ParseUint(port, 10, 16)
-	return port == "" || err == nil && number > 0
-}
-
-func chooseProtocol(protocol setting, endpoint *url.URL) (string, error) {
-	switch strings.ToLower(protocol.value) {
-	case protocolGRPC:
-		return protocolGRPC, nil
-	case protocolHTTP, "http":
-		return protocolHTTP, nil
-	case "":
-		if endpoint.Port() == "4318" || endpoint.Path != "" {
-			return protocolHTTP, nil
-		}
-		return protocolGRPC, nil
-	}
-	return "", fmt.Errorf("%s is %q: use %s or %s", protocol.name, protocol.value, protocolGRPC, protocolHTTP)
+	return []attribute.KeyValue{attribute.String("server.address", upstream.Hostname()), attribute.Int("server.port", port)}
 }

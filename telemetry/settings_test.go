@@ -10,6 +10,18 @@ const (
 	protocolIs = "OTEL_EXPORTER_OTLP_PROTOCOL="
 )
 
+func targetsFor(t *testing.T, opts Options) map[signal]target {
+	t.Helper()
+	settings, err := readSettings(t.Context(), opts)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if len(settings.warnings) > 0 {
+		t.Errorf("warned: %q", settings.warnings)
+	}
+	return settings.targets
+}
+
 func TestWhereMetricsGo(t *testing.T) {
 	for variables, want := range map[string]string{
 		"":                                      " ",
@@ -29,6 +41,9 @@ func TestWhereMetricsGo(t *testing.T) {
 		endpointIs + "otel:4318 " + protocolIs + "grpc":                "grpc http://otel:4318",
 		endpointIs + "otel:4317 OTEL_EXPORTER_OTLP_INSECURE=false":     "grpc https://otel:4317",
 		endpointIs + "a:1 OTEL_EXPORTER_OTLP_METRICS_ENDPOINT=b:2/own": "http/protobuf http://b:2/own",
+		"OTEL_EXPORTER_OTLP_METRICS_ENDPOINT=http://b:2/own/":          "http/protobuf http://b:2/own/",
+		"OTEL_EXPORTER_OTLP_METRICS_ENDPOINT=http://b:4318":            "http/protobuf http://b:4318/",
+		"OTEL_EXPORTER_OTLP_METRICS_ENDPOINT=http://b:4317/":           "grpc http://b:4317",
 		endpointIs + "otel OTEL_METRICS_EXPORTER=none":                 " ",
 		endpointIs + "otel OTEL_SDK_DISABLED=TRUE":                     " ",
 	} {
@@ -36,9 +51,9 @@ func TestWhereMetricsGo(t *testing.T) {
 			if variables != "" {
 				setEnv(t, strings.Split(variables, " ")...)
 			}
-			targets, err := resolveTargets(Options{})
-			if got := targets[signalMetrics]; err != nil || got.protocol+" "+got.url != want {
-				t.Errorf("got %v, %v; want %s", got, err, want)
+			targets := targetsFor(t, Options{})
+			if got := targets[signalMetrics]; got.protocol+" "+got.url != want {
+				t.Errorf("got %v, want %s", got, want)
 			}
 			if _, on := targets[signalLogs]; on {
 				t.Error("logs are on without being asked for")
@@ -49,42 +64,30 @@ func TestWhereMetricsGo(t *testing.T) {
 
 func TestFlagsBeatVariables(t *testing.T) {
 	setEnv(t, "OTEL_EXPORTER_OTLP_LOGS_ENDPOINT=a:1", protocolIs+"grpc", "OTEL_LOGS_EXPORTER=none")
-	targets, err := resolveTargets(Options{Endpoint: "b:2", Protocol: protocolHTTP, Logs: true})
-	if want := (target{signalLogs, protocolHTTP, "http://b:2/v1/logs"}); err != nil || targets[signalLogs] != want {
-		t.Errorf("got %v, %v", targets, err)
+	got := targetsFor(t, Options{Endpoint: "b:2", Protocol: protocolHTTP, Logs: true})[signalLogs]
+	if got.protocol != protocolHTTP || got.url != "http://b:2/v1/logs" {
+		t.Errorf("got %v", got)
 	}
 	setEnv(t, "OTEL_EXPORTER_OTLP_LOGS_ENDPOINT=")
-	if _, err := resolveTargets(Options{Logs: true}); err == nil || !strings.Contains(err.Error(), "needs a collector") {
+	if _, err := readSettings(t.Context(), Options{Logs: true}); err == nil || !strings.Contains(err.Error(), "needs a collector") {
 		t.Errorf("logs with nowhere to go: %v", err)
 	}
 }
 
-func TestBadSettingsAreRefusedWithTheFix(t *testing.T) {
-	for variables, want := range map[string]string{
-		endpointIs + "ftp://otel":                       "write host:4317",
-		endpointIs + "otel:99999":                       "write host:4317",
-		endpointIs + "http://":                          "write host:4317",
-		endpointIs + "http://me:SECRET%@otel":           "write host:4317",
-		endpointIs + "http://me:SECRET@otel":            "put credentials in",
-		endpointIs + "otel/otlp " + protocolIs + "grpc": "gRPC cannot use",
-		protocolIs + "http/json":                        "use grpc or http/protobuf",
-		"OTEL_TRACES_EXPORTER=zipkin":                   "use otlp or none",
-		"OTEL_METRIC_EXPORT_INTERVAL=10s":               "whole milliseconds",
-		"OTEL_EXPORTER_OTLP_HEADERS=Bearer:SECRET":      "name=value",
-		"OTEL_EXPORTER_OTLP_CERTIFICATE=settings.go":    "holds no PEM certificate",
-		"OTEL_EXPORTER_OTLP_CLIENT_KEY=missing.pem":     "a PEM certificate and its key",
-		"OTEL_TRACES_SAMPLER=sometimes":                 "parentbased_traceidratio",
-		"OTEL_TRACES_SAMPLER_ARG=10":                    "from 0 to 1",
-		"OTEL_RESOURCE_ATTRIBUTES=team":                 "name=value",
+func TestBadFlagsAreRefusedWithTheFix(t *testing.T) {
+	for flags, want := range map[[2]string]string{
+		{"ftp://otel"}:             "write host:4317",
+		{"otel:99999"}:             "write host:4317",
+		{"http://"}:                "write host:4317",
+		{"http://me:SECRET%@otel"}: "write host:4317",
+		{"http://me:SECRET@otel"}:  "put credentials in",
+		{"otel/otlp", "grpc"}:      "gRPC cannot use",
+		{"otel", "http/json"}:      "use grpc or http/protobuf",
 	} {
-		t.Run(variables, func(t *testing.T) {
-			setEnv(t, endpointIs+"127.0.0.1:4317")
-			setEnv(t, strings.Split(variables, " ")...)
-			_, err := New(t.Context(), Options{})
-			if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "SECRET") {
-				t.Errorf("got %v, want it to say %q", err, want)
-			}
-		})
+		_, err := readSettings(t.Context(), Options{Endpoint: flags[0], Protocol: flags[1]})
+		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "SECRET") {
+			t.Errorf("%q: got %v, want it to say %q", flags, err, want)
+		}
 	}
 }
 
@@ -93,7 +96,7 @@ func FuzzEndpoint(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, endpoint string) {
-		got, err := signalTraces.target(setting{"endpoint", endpoint}, setting{})
+		got, err := new(variables).target(signalTraces, setting{"endpoint", endpoint}, setting{})
 		if err == nil && !strings.HasPrefix(got.url, "http://") && !strings.HasPrefix(got.url, "https://") {
 			t.Errorf("%q gives %q", endpoint, got.url)
 		}

@@ -1,150 +1,122 @@
 package telemetry
 
 import (
-	"context"
-	"encoding/binary"
-	"math/rand/v2"
-	"net/http"
 	"strings"
+	"time"
 
-	"go.opentelemetry.io/otel/codes"
-	"go.opentelemetry.io/otel/propagation"
-	"go.opentelemetry.io/otel/sdk/resource"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
+	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
 
 	"waitscope/proxy"
 )
 
-// StartSpan chooses the ids of a request's span as the request arrives, and passes them on in
-// header, which is to go to the server. It continues the trace that header names, if any. The span
-// itself is made from the Record, since only that knows the phases.
-//
-// While no traces are exported or received it leaves header alone and returns the caller's own span,
-// if any, as both ID and ParentID, so that exemplars and logs still lead to the caller's trace.
-func (t *Telemetry) StartSpan(header http.Header) proxy.Span {
-	carrier := propagation.HeaderCarrier(header)
-	ctx := propagation.TraceContext{}.Extract(context.Background(), carrier)
-	caller := trace.SpanContextFromContext(ctx)
-	own := caller
-	exports := t.spans != nil && !t.spans.link.paused()
-	switch {
-	case exports:
-		ctx, _ = t.spans.sampler.Start(ctx, "")
-		own = trace.SpanContextFromContext(ctx)
-	case t.opts.ServerSpans:
-		own = childOf(caller)
-	}
-	if exports || t.opts.ServerSpans {
-		header.Del("Tracestate") // it belongs to the caller's traceparent, which may have been invalid
-		propagation.TraceContext{}.Inject(trace.ContextWithSpanContext(ctx, t.forServer(own)), carrier)
-	}
-	return proxy.Span{
-		TraceID: own.TraceID(), ID: own.SpanID(), ParentID: caller.SpanID(),
-		TraceState: own.TraceState().String(), Sampled: own.IsSampled(),
-	}
-}
+// The numbers of the fields in OTLP's ScopeSpans, Span and Status.
+const (
+	fieldSpans = 2
 
-// childOf returns a span in the caller's trace, or in a new one that is not sampled.
-func childOf(caller trace.SpanContext) trace.SpanContext {
-	if !caller.IsValid() {
-		first, second := randomID(), randomID()
-		caller = caller.WithTraceID(trace.TraceID(append(first[:], second[:]...)))
-	}
-	return caller.WithSpanID(randomID())
-}
+	fieldTraceID, fieldSpanID, fieldTraceState, fieldParentID = 1, 2, 3, 4
+	fieldName, fieldKind, fieldStart, fieldEnd                = 5, 6, 7, 8
+	fieldAttributes, fieldDroppedAttributes                   = 9, 10
+	fieldStatus, fieldFlags                                   = 15, 16
 
-// forServer has the server record every request whose spans we receive, since its queue time is
-// in them. The trace state tells the forwarder which of those the user did not ask for.
-func (t *Telemetry) forServer(own trace.SpanContext) trace.SpanContext {
-	if !t.opts.ServerSpans || own.IsSampled() {
-		return own
-	}
-	state, _ := own.TraceState().Insert(stateKey, stateUnsampled) // both are valid
-	return own.WithTraceFlags(own.TraceFlags().WithSampled(true)).WithTraceState(state)
-}
+	fieldStatusMessage, fieldStatusCode = 2, 3
+)
 
-// spanContext makes the span the current one, which is how the SDK links exemplars and logs to it.
-func spanContext(span proxy.Span) context.Context {
-	if span.ID == [8]byte{} {
-		return context.Background()
-	}
-	return trace.ContextWithSpanContext(context.Background(), trace.NewSpanContext(trace.SpanContextConfig{
-		TraceID: span.TraceID, SpanID: span.ID, TraceFlags: trace.TraceFlags(0).WithSampled(span.Sampled),
-	}))
-}
-
+// spanWriter encodes a request's spans straight from its Record, one request at a time.
 type spanWriter struct {
-	link     *link
-	sampler  trace.Tracer // exports nothing: it applies OTEL_TRACES_SAMPLER, which the SDK offers no other way
-	tracer   trace.Tracer
-	provider *sdktrace.TracerProvider
+	queue  *spanQueue
+	limits sdktrace.SpanLimits
+
+	attrs   attributes // these two are reused
+	encoded wire
 }
 
-func newSpanWriter(ctx context.Context, link *link, res *resource.Resource) (*spanWriter, error) {
-	exporter, err := link.target.spanExporter(ctx)
-	if err != nil {
-		return nil, err
-	}
-	provider := sdktrace.NewTracerProvider(
-		sdktrace.WithResource(res), sdktrace.WithSampler(sdktrace.AlwaysSample()), sdktrace.WithIDGenerator(chosenIDs{}),
-		// Blocking moves any loss to the backlog, where it is counted and takes whole requests.
-		sdktrace.WithBatcher(linkedSpans{exporter, link}, sdktrace.WithBlocking()))
-	return &spanWriter{
-		link: link, provider: provider, tracer: provider.Tracer(scopeName), sampler: sdktrace.NewTracerProvider().Tracer(scopeName),
-	}, nil
+// span is what differs between the spans of one request.
+type span struct {
+	id, parent   [8]byte
+	remoteParent bool
+	name         string
+	kind         tracepb.Span_SpanKind
+	start, end   time.Time
+	attrs        attributes
+	failure      string // empty unless the status is an error
 }
 
 func (w *spanWriter) wants(r *proxy.Record) bool {
-	return w != nil && r.Span.Sampled && r.Span.ID != r.Span.ParentID && !w.link.paused()
+	return w != nil && r.Span.Sampled && r.Span.ID != r.Span.ParentID && !w.queue.link.paused()
 }
 
-func (w *spanWriter) write(r finished) {
-	name := strings.TrimSpace(r.Operation + " " + strings.TrimSuffix(r.model, otherValue))
-	_, span := w.tracer.Start(callerContext(r.Span), name,
-		trace.WithSpanKind(trace.SpanKindServer), trace.WithTimestamp(r.Time), trace.WithAttributes(describe(r)...))
+// write reports false if there is no room. A request's spans are queued all or none.
+func (w *spanWriter) write(r finished) bool {
+	if !w.queue.hasRoom(len(r.phases) + 1) {
+		return false
+	}
+	for _, interval := range r.phases {
+		w.attrs = append(w.attrs[:0], keyPhase.String(string(interval.Phase)))
+		w.attrs.text(keyQueueSource, queueSource(r.Record, interval))
+		w.add(r.Span, span{
+			id: randomID(), parent: r.Span.ID, name: string(interval.Phase), kind: tracepb.Span_SPAN_KIND_INTERNAL,
+			start: interval.Start, end: interval.End, attrs: w.attrs,
+		})
+	}
+	w.attrs = w.attrs[:0]
+	w.attrs.describe(r)
+	request := span{
+		id: r.Span.ID, parent: r.Span.ParentID, remoteParent: r.Span.ParentID != [8]byte{},
+		name: strings.TrimSpace(r.Operation + " " + strings.TrimSuffix(r.model, otherValue)), kind: tracepb.Span_SPAN_KIND_SERVER,
+		start: r.Time, end: endOf(r.Record), attrs: w.attrs,
+	}
 	if failed(r.Record) {
-		span.SetStatus(codes.Error, errorTypeOf(r.Record))
+		request.failure = errorTypeOf(r.Record)
 	}
-	parent := trace.ContextWithSpan(context.Background(), span)
-	for _, interval := range r.Timeline() {
-		attrs := attributes{keyPhase.String(string(interval.Phase))}
-		attrs.text(keyQueueSource, queueSource(r.Record, interval))
-		_, child := w.tracer.Start(parent, string(interval.Phase), trace.WithTimestamp(interval.Start), trace.WithAttributes(attrs...))
-		child.End(trace.WithTimestamp(interval.End))
-	}
-	span.End(trace.WithTimestamp(endOf(r.Record)))
+	w.add(r.Span, request)
+	return true
 }
 
-// callerContext holds the caller's span, which is invalid if there was none, and the ids chosen.
-func callerContext(span proxy.Span) context.Context {
-	ctx := context.WithValue(context.Background(), chosenIDs{}, span)
-	if span.ParentID == [8]byte{} {
-		return ctx
+func (w *spanWriter) add(of proxy.Span, s span) {
+	w.encoded = w.encoded[:0]
+	out := &w.encoded
+	whole := out.open(fieldSpans)
+	out.bytes(fieldTraceID, of.TraceID[:])
+	out.bytes(fieldSpanID, s.id[:])
+	if of.TraceState != "" {
+		out.text(fieldTraceState, of.TraceState)
 	}
-	state, _ := trace.ParseTraceState(span.TraceState) // StartSpan has parsed it before
-	return trace.ContextWithRemoteSpanContext(ctx, trace.NewSpanContext(trace.SpanContextConfig{
-		TraceID: span.TraceID, SpanID: span.ParentID, TraceFlags: trace.FlagsSampled, TraceState: state,
-	}))
-}
-
-// chosenIDs gives a request's span the ids that StartSpan chose, and its phases random ones. It is
-// also the context key for them.
-type chosenIDs struct{}
-
-func (chosenIDs) NewIDs(ctx context.Context) (trace.TraceID, trace.SpanID) {
-	span, _ := ctx.Value(chosenIDs{}).(proxy.Span)
-	return span.TraceID, span.ID
-}
-
-func (chosenIDs) NewSpanID(ctx context.Context, _ trace.TraceID) trace.SpanID {
-	if span, chosen := ctx.Value(chosenIDs{}).(proxy.Span); chosen {
-		return span.ID
+	if s.parent != [8]byte{} {
+		out.bytes(fieldParentID, s.parent[:])
 	}
-	return randomID()
+	out.text(fieldName, s.name)
+	out.varint(fieldKind, uint64(s.kind))
+	out.time(fieldStart, s.start)
+	out.time(fieldEnd, s.end)
+	w.addAttributes(s.attrs)
+	status := out.open(fieldStatus)
+	if s.failure != "" {
+		out.text(fieldStatusMessage, s.failure)
+		out.varint(fieldStatusCode, uint64(tracepb.Status_STATUS_CODE_ERROR))
+	}
+	out.close(status)
+	out.fixed32(fieldFlags, s.flags())
+	out.close(whole)
+	w.queue.add(w.encoded)
 }
 
-func randomID() (id trace.SpanID) {
-	binary.BigEndian.PutUint64(id[:], rand.Uint64()|1) // an id must not be zero
-	return id
+func (w *spanWriter) addAttributes(attrs attributes) {
+	kept := attrs
+	if limit := w.limits.AttributeCountLimit; limit >= 0 && limit < len(attrs) {
+		kept = attrs[:limit]
+		w.encoded.varint(fieldDroppedAttributes, uint64(len(attrs)-limit))
+	}
+	for _, pair := range kept {
+		w.encoded.attribute(fieldAttributes, pair, w.limits.AttributeValueLengthLimit)
+	}
+}
+
+func (s span) flags() uint32 {
+	flags := uint32(trace.FlagsSampled) | uint32(tracepb.SpanFlags_SPAN_FLAGS_CONTEXT_HAS_IS_REMOTE_MASK)
+	if s.remoteParent {
+		flags |= uint32(tracepb.SpanFlags_SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK)
+	}
+	return flags
 }

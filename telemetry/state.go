@@ -53,14 +53,19 @@ func (t *Telemetry) collectLosses(c *collection) {
 			c.counter(dropped, c.start, float64(count), keySink.String(sink))
 		}
 	}
-	if t.backlog != nil {
-		c.counter(dropped, c.start, float64(t.backlog.dropped.Load()), keySink.String("otlp"))
+	if t.spans != nil || t.logs != nil {
+		c.counter(dropped, c.start, float64(t.dropped.Load()), keySink.String("otlp"))
 	}
 	if t.forwarder != nil {
 		c.counter(dropped, c.start, float64(t.forwarder.dropped.Load()), keySink.String("server_spans"))
 	}
 	for _, link := range t.links {
+		name := keySignal.String(string(link.target.signal))
 		c.counter(definition{"waitscope.export.failures", "{export}", "Exports that the collector did not take."},
-			c.start, float64(link.failures.Load()), keySignal.String(string(link.target.signal)))
+			c.start, float64(link.failures.Load()), name)
+		if link.target.signal != signalMetrics {
+			c.counter(definition{"waitscope.export.lost", "{item}", "Spans or logs that the collector refused or did not get."},
+				c.start, float64(link.lost.Load()), name)
+		}
 	}
 }

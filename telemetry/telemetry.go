@@ -8,27 +8,24 @@ import (
 	"log/slog"
 	"net/http"
 	"net/url"
-	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-logr/logr"
 	"go.opentelemetry.io/otel"
-	"go.opentelemetry.io/otel/attribute"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
-	"go.opentelemetry.io/otel/sdk/resource"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
 	"waitscope/proxy"
 	"waitscope/scrape"
 )
 
 const (
-	scopeName       = "waitscope"
-	defaultInterval = 10 * time.Second
-	flushTimeout    = 4 * time.Second
-	maxSeries       = 10000 // of one metric
-	pointsPerExport = 2000  // keeps a message under the 4 MiB that a collector takes
+	scopeName    = "waitscope"
+	flushTimeout = 4 * time.Second
+	maxSeries    = 10000 // of one metric
 )
 
 // Options configures a Telemetry. The zero value serves the Prometheus page, and exports to where
@@ -62,6 +59,7 @@ type Options struct {
 // Telemetry measures and exports. Its methods are safe for concurrent use.
 type Telemetry struct {
 	opts      Options
+	settings  *settings
 	started   time.Time
 	models    *modelNames
 	requests  *requestMetrics
@@ -69,33 +67,37 @@ type Telemetry struct {
 	meters    *sdkmetric.MeterProvider
 	page      http.Handler
 	links     []*link
-	spans     *spanWriter // nil unless traces are exported
-	logs      *logWriter  // nil unless logs are exported
-	backlog   *backlog    // nil unless one of those two is
-	forwarder *forwarder  // nil unless the server's spans are received, and traces exported
+	spans     *spanWriter  // nil unless traces are exported
+	logs      *logWriter   // nil unless logs are exported
+	dropped   atomic.Int64 // Records for whose spans or log there was no room
+	backlog   *backlog
+	forwarder *forwarder // nil unless the server's spans are received, and traces exported
 	abort     context.CancelFunc
 	shutdown  sync.Once
 }
 
-// New checks the settings and starts exporting. It does not wait for the collector.
+// New checks the settings and starts exporting. It does not wait for the collector. An OTEL_* variable
+// that cannot be used is a warning in Options.Log, and no error.
 //
 // It silences the OpenTelemetry SDK's process-wide logger, which may quote header values and takes
 // an endpoint without a scheme for a mistake. Failures go to Options.Log instead.
 func New(ctx context.Context, opts Options) (*Telemetry, error) {
 	otel.SetLogger(logr.Discard())
 	opts.fillDefaults()
-	targets, err := resolveTargets(opts)
+	settings, err := readSettings(ctx, opts)
 	if err != nil {
 		return nil, err
 	}
-	res, err := newResource(ctx, opts)
-	if err != nil {
-		return nil, err
+	for _, warning := range settings.warnings {
+		opts.Log.Warn("a variable cannot be used; requests are not affected", "problem", warning)
 	}
 
 	alive, abort := context.WithCancel(context.WithoutCancel(ctx))
-	t := &Telemetry{opts: opts, started: time.Now(), models: newModelNames(), gaps: newGapHistogram(), abort: abort}
-	if err := t.start(alive, targets, res); err != nil {
+	t := &Telemetry{
+		opts: opts, settings: settings, started: time.Now(), models: newModelNames(), gaps: newGapHistogram(), abort: abort,
+	}
+	t.backlog = newBacklog(t.handle)
+	if err := t.start(alive); err != nil {
 		abort()
 		t.Shutdown()
 		return nil, fmt.Errorf("start telemetry: %w", err)
@@ -119,16 +121,18 @@ func (o *Options) fillDefaults() {
 	}
 }
 
-func (t *Telemetry) start(alive context.Context, targets map[signal]target, res *resource.Resource) (err error) {
-	links := map[signal]*link{}
-	for name, target := range targets {
+func (t *Telemetry) start(alive context.Context) (err error) {
+	res, links := t.settings.resource, map[signal]*link{}
+	for name, target := range t.settings.targets {
 		links[name] = newLink(alive, target, t.opts.Log)
 		t.links = append(t.links, links[name])
 	}
 	if link := links[signalTraces]; link != nil {
-		if t.spans, err = newSpanWriter(alive, link, res); err != nil {
+		queue, err := newSpanQueue(alive, link, res, t.settings.batching[signalTraces])
+		if err != nil {
 			return err
 		}
+		t.spans = &spanWriter{queue: queue, limits: sdktrace.NewSpanLimits()}
 	}
 	if link := links[signalTraces]; link != nil && t.opts.ServerSpans {
 		if t.forwarder, err = newForwarder(alive, link); err != nil {
@@ -136,23 +140,20 @@ func (t *Telemetry) start(alive context.Context, targets map[signal]target, res 
 		}
 	}
 	if link := links[signalLogs]; link != nil {
-		if t.logs, err = newLogWriter(alive, link, res); err != nil {
+		if t.logs, err = newLogWriter(alive, link, res, t.settings.batching[signalLogs]); err != nil {
 			return err
 		}
 	}
-	if t.spans != nil || t.logs != nil {
-		t.backlog = newBacklog(t.write)
-	}
-	return t.startMetrics(alive, links[signalMetrics], res)
+	return t.startMetrics(alive, links[signalMetrics])
 }
 
-func (t *Telemetry) startMetrics(ctx context.Context, link *link, res *resource.Resource) error {
+func (t *Telemetry) startMetrics(ctx context.Context, link *link) error {
 	pageReader, page, err := newPage(producer(t.ownMetrics), t.families)
 	if err != nil {
 		return err
 	}
 	options := []sdkmetric.Option{
-		sdkmetric.WithResource(res), sdkmetric.WithCardinalityLimit(maxSeries), sdkmetric.WithReader(pageReader),
+		sdkmetric.WithResource(t.settings.resource), sdkmetric.WithCardinalityLimit(maxSeries), sdkmetric.WithReader(pageReader),
 	}
 	if link != nil {
 		reader, err := t.newPushReader(ctx, link)
@@ -167,58 +168,54 @@ func (t *Telemetry) startMetrics(ctx context.Context, link *link, res *resource.
 }
 
 func (t *Telemetry) newPushReader(ctx context.Context, link *link) (sdkmetric.Reader, error) {
-	exporter, err := link.target.metricExporter(ctx)
+	exporter, err := link.metricExporter(ctx)
 	if err != nil {
 		return nil, err
 	}
-	var options []sdkmetric.PeriodicReaderOption
+	b := t.settings.batching[signalMetrics]
+	options := []sdkmetric.PeriodicReaderOption{
+		sdkmetric.WithInterval(b.delay), sdkmetric.WithTimeout(b.timeout), sdkmetric.WithMaxExportBatchSize(b.size),
+	}
 	for _, produce := range []producer{t.ownMetrics, t.serverFamilies} {
 		if exporter.Temporality(sdkmetric.InstrumentKindCounter) == metricdata.DeltaTemporality {
 			produce = asDeltas(produce, t.started)
 		}
 		options = append(options, sdkmetric.WithProducer(produce))
 	}
-	// An option would outrank the variable.
-	if env("OTEL_METRIC_EXPORT_INTERVAL") == "" {
-		options = append(options, sdkmetric.WithInterval(defaultInterval))
-	}
-	if env("OTEL_METRIC_EXPORT_MAX_BATCH_SIZE") == "" {
-		options = append(options, sdkmetric.WithMaxExportBatchSize(pointsPerExport))
-	}
 	return sdkmetric.NewPeriodicReader(linkedMetrics{exporter, link}, options...), nil
 }
 
-// newResource has no schema URL, which would conflict with that of the SDK's own resource.
-func newResource(ctx context.Context, opts Options) (*resource.Resource, error) {
-	var own attributes
-	own.text("service.name", "waitscope")
-	own.text("service.version", opts.Version)
-	own.text("service.instance.id", opts.Instance)
-	own = append(own, serverAttributes(opts.Upstream)...)
-	res, err := resource.New(ctx, resource.WithAttributes(own...), resource.WithFromEnv())
-	if err != nil {
-		return nil, fmt.Errorf("OTEL_RESOURCE_ATTRIBUTES must look like name=value,name=value: %w", err)
-	}
-	return res, nil
-}
-
-func serverAttributes(upstream *url.URL) []attribute.KeyValue {
-	if upstream == nil {
-		return nil
-	}
-	port, err := strconv.Atoi(upstream.Port())
-	if err != nil {
-		port = map[string]int{"http": 80, "https": 443}[upstream.Scheme]
-	}
-	return []attribute.KeyValue{attribute.String("server.address", upstream.Hostname()), attribute.Int("server.port", port)}
-}
-
-// Record measures a finished request. It never waits: the span and the log are made in the
-// background, so the caller must not change r afterwards.
+// Record takes a finished request. It only queues it: the metrics, the spans and the log are made in
+// the background, so the caller must not change r afterwards.
 func (t *Telemetry) Record(r *proxy.Record) {
+	if t.backlog.add(r) {
+		return
+	}
+	t.measure(r) // so that the counters are whole, whatever the load
+	if t.spans.wants(r) || t.logs.wants(r) {
+		t.dropped.Add(1)
+	}
+}
+
+func (t *Telemetry) handle(r *proxy.Record) {
+	defer func() {
+		if recover() != nil { // measuring must never end the proxy
+			t.opts.Log.Error("making a request's telemetry failed; please report this")
+		}
+	}()
+	finished := t.measure(r)
+	if t.spans.wants(r) && !t.spans.write(finished) {
+		t.dropped.Add(1)
+	}
+	if t.logs.wants(r) {
+		t.logs.write(finished)
+	}
+}
+
+func (t *Telemetry) measure(r *proxy.Record) finished {
 	ctx := spanContext(r.Span)
 	t.requests.recordHTTP(ctx, r)
-	finished := finished{Record: r}
+	finished := finished{Record: r, phases: r.Timeline()}
 	if r.Operation != "" {
 		server := t.serverOf(r)
 		finished.provider, finished.model = providerName(server.Snapshot), t.models.label(r, server.Snapshot)
@@ -226,9 +223,7 @@ func (t *Telemetry) Record(r *proxy.Record) {
 		t.requests.recordInference(ctx, finished)
 		t.gaps.add(finished)
 	}
-	if t.spans.wants(r) || t.logs.wants(r) {
-		t.backlog.add(finished)
-	}
+	return finished
 }
 
 // finished is a Record with the names that stand for its server and its model in metrics.
@@ -236,6 +231,7 @@ type finished struct {
 	*proxy.Record
 	provider, model, upstream string
 	address                   *url.URL
+	phases                    []proxy.Interval
 }
 
 // by returns a metric's labels with the request's server.
@@ -245,17 +241,14 @@ func (r finished) by(values ...string) labels {
 	return l
 }
 
-func (t *Telemetry) write(r finished) {
-	if t.spans.wants(r.Record) {
-		t.spans.write(r)
-	}
-	if t.logs.wants(r.Record) {
-		t.logs.write(r)
-	}
+// Handler serves every metric as a Prometheus page, with exemplars where the format has them. The page
+// counts every Record taken before it was asked for.
+func (t *Telemetry) Handler() http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		t.backlog.flush()
+		t.page.ServeHTTP(w, r)
+	})
 }
-
-// Handler serves every metric as a Prometheus page, with exemplars where the format has them.
-func (t *Telemetry) Handler() http.Handler { return t.page }
 
 // Shutdown sends what is left and stops. It returns within 5 seconds, whatever the collector does.
 func (t *Telemetry) Shutdown() {
@@ -264,6 +257,7 @@ func (t *Telemetry) Shutdown() {
 		defer t.abort()
 		defer time.AfterFunc(flushTimeout, t.abort).Stop()
 
+		t.backlog.flush()
 		// The links have logged what failed, so these errors add nothing.
 		ctx := context.Background()
 		var parts sync.WaitGroup
@@ -273,11 +267,8 @@ func (t *Telemetry) Shutdown() {
 		if t.forwarder != nil {
 			parts.Go(t.forwarder.close)
 		}
-		if t.backlog != nil {
-			t.backlog.drain()
-		}
 		if t.spans != nil {
-			parts.Go(func() { _ = t.spans.provider.Shutdown(ctx) })
+			parts.Go(t.spans.queue.close)
 		}
 		if t.logs != nil {
 			parts.Go(func() { _ = t.logs.provider.Shutdown(ctx) })

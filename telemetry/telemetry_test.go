@@ -3,6 +3,7 @@ package telemetry
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -66,6 +67,7 @@ func eachProtocol(t *testing.T, test func(t *testing.T, collector *otlptest.Coll
 
 func flush(t *testing.T, telemetry *Telemetry) {
 	t.Helper()
+	telemetry.backlog.flush()
 	if err := telemetry.meters.ForceFlush(t.Context()); err != nil {
 		t.Fatal(err)
 	}
@@ -210,9 +212,12 @@ func TestAHungCollectorHoldsNeitherRequestsNorShutdown(t *testing.T) {
 				r.Span = telemetry.StartSpan(http.Header{})
 				telemetry.Record(r)
 			}
-			if telemetry.backlog.dropped.Load() == 0 {
-				t.Error("the backlog counted no loss")
+			got := page(telemetry, "")
+			if telemetry.dropped.Load() == 0 {
+				t.Error("no loss was counted")
 			}
+			wantLines(t, got, fmt.Sprint(
+				`waitscope_requests_total{gen_ai_request_model="tiny",waitscope_key="ann",waitscope_outcome="ok"} `, maxBacklog+1000))
 			began := time.Now()
 			telemetry.Shutdown()
 			// The exporters' own timeout is 10 s; the margin is for a loaded machine.
@@ -225,10 +230,10 @@ func TestAHungCollectorHoldsNeitherRequestsNorShutdown(t *testing.T) {
 
 func TestAFailingCollectorIsLoggedOnceAndSoIsItsReturn(t *testing.T) {
 	var log logBuffer
-	link := newLink(t.Context(), target{signalMetrics, protocolGRPC, "http://collector:4317"}, log.logger())
+	link := newLink(t.Context(), target{signal: signalMetrics, protocol: protocolGRPC, url: "http://collector:4317"}, log.logger())
 	cancelled, cancel := context.WithCancel(t.Context())
 	cancel()
-	link.send(cancelled, context.Cause)
+	link.send(cancelled, 0, context.Cause)
 	for range 50 {
 		link.report(errors.New("rpc error: code = Unauthenticated"))
 		link.report(nil)
@@ -281,27 +286,4 @@ func TestCheck(t *testing.T) {
 			t.Errorf("without one: %v", err)
 		}
 	})
-}
-
-func BenchmarkRecord(b *testing.B) {
-	snapshot := fullSnapshot()
-	telemetry := start(b, Options{Snapshot: func() *scrape.Snapshot { return snapshot }})
-	r := streamed()
-	b.ReportAllocs()
-	for b.Loop() {
-		telemetry.Record(r)
-	}
-}
-
-// BenchmarkTracedRequest is the work on a request's own goroutine with metrics and spans exported.
-func BenchmarkTracedRequest(b *testing.B) {
-	collector := startCollector(b)
-	collector.SetMode(otlptest.Discard)
-	telemetry := start(b, Options{Endpoint: collector.Address})
-	b.ReportAllocs()
-	for b.Loop() {
-		r := streamed()
-		r.Span = telemetry.StartSpan(http.Header{})
-		telemetry.Record(r)
-	}
 }

@@ -1,98 +1,165 @@
 package telemetry
 
 import (
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
-	"errors"
 	"fmt"
+	"maps"
+	"math"
 	"net/url"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
 )
 
-// checkVariables refuses values that the SDK would ignore, leaving the user to wonder why.
-func (s signal) checkVariables() error {
-	named := func(name string) setting { return setting{name, env(name)} }
-	errs := []error{
-		checkHeaders(s.setting("HEADERS")),
-		checkMilliseconds(s.setting("TIMEOUT")),
-		checkChoice(s.setting("COMPRESSION"), "gzip", "none"),
-		checkCertificate(s.setting("CERTIFICATE")),
-		checkClientCertificate(s.setting("CLIENT_CERTIFICATE"), s.setting("CLIENT_KEY")),
+const (
+	noLimit  = math.MaxInt32 * time.Millisecond // about 25 days, and the longest time that a variable can give
+	maxCount = 1 << 20
+)
+
+// setting is a value, with the flag or variable that gave it for messages to name.
+type setting struct{ name, value string }
+
+func env(name string) setting { return setting{name, strings.TrimSpace(os.Getenv(name))} }
+
+func (s setting) overriddenBy(flag, value string) setting {
+	if value = strings.TrimSpace(value); value != "" {
+		return setting{flag, value}
 	}
-	if s == signalMetrics {
-		errs = append(errs,
-			checkMilliseconds(named("OTEL_METRIC_EXPORT_INTERVAL")),
-			checkMilliseconds(named("OTEL_METRIC_EXPORT_TIMEOUT")),
-			checkChoice(named(s.variable("TEMPORALITY_PREFERENCE")), "cumulative", "delta", "lowmemory"),
-			checkChoice(named(s.variable("DEFAULT_HISTOGRAM_AGGREGATION")),
-				"explicit_bucket_histogram", "base2_exponential_bucket_histogram"))
-	}
-	if s == signalTraces {
-		errs = append(errs,
-			checkChoice(named("OTEL_TRACES_SAMPLER"), "always_on", "always_off", "traceidratio",
-				"parentbased_always_on", "parentbased_always_off", "parentbased_traceidratio"),
-			checkRatio(named("OTEL_TRACES_SAMPLER_ARG")))
-	}
-	return errors.Join(errs...)
+	return s
 }
 
-func checkChoice(s setting, choices ...string) error {
-	if s.value == "" || slices.Contains(choices, strings.ToLower(s.value)) {
-		return nil
+func (s setting) isFlag() bool { return strings.HasPrefix(s.name, "--") }
+
+// variables reads OTEL_* values. A platform may set them for all its programs, so one that cannot be
+// used gives a warning and the default, and never stops the proxy.
+type variables struct{ warnings []string }
+
+func (v *variables) warn(format string, args ...any) {
+	if warning := fmt.Sprintf(format, args...); !slices.Contains(v.warnings, warning) {
+		v.warnings = append(v.warnings, warning)
 	}
-	return fmt.Errorf("%s is %q: use one of %s", s.name, s.value, strings.Join(choices, ", "))
 }
 
-func checkMilliseconds(s setting) error {
-	if ms, err := strconv.Atoi(s.value); s.value != "" && (err != nil || ms <= 0) {
-		return fmt.Errorf("%s is %q: give whole milliseconds, such as 10000", s.name, s.value)
-	}
-	return nil
+func (v *variables) ignore(s setting, fix string) {
+	v.warn("%s is %q, which is ignored: %s", s.name, s.value, fix)
 }
 
-func checkRatio(s setting) error {
-	if ratio, err := strconv.ParseFloat(s.value, 64); s.value != "" && (err != nil || ratio < 0 || ratio > 1) {
-		return fmt.Errorf("%s is %q: give a share from 0 to 1, such as 0.1", s.name, s.value)
+// choice returns the value in lower case, or nothing.
+func (v *variables) choice(s setting, choices ...string) string {
+	if value := strings.ToLower(s.value); value == "" || slices.Contains(choices, value) {
+		return value
 	}
-	return nil
+	v.ignore(s, "use one of "+strings.Join(choices, ", "))
+	return ""
 }
 
-// checkHeaders never quotes the value, which usually holds a token.
-func checkHeaders(s setting) error {
-	for pair := range strings.SplitSeq(s.value, ",") {
-		name, value, found := strings.Cut(pair, "=")
-		name = strings.TrimSpace(name)
-		_, err := url.PathUnescape(value)
-		if strings.TrimSpace(pair) != "" && (!found || name == "" || strings.ContainsAny(name, " :\"'") || err != nil) {
-			return fmt.Errorf("%s must look like name=value,name=value, with %%25 for a percent sign", s.name)
+// choices returns the known entries of a list, each once.
+func (v *variables) choices(s setting, choices ...string) (known []string) {
+	for entry := range strings.FieldsSeq(strings.ReplaceAll(s.value, ",", " ")) {
+		if choice := v.choice(setting{s.name, entry}, choices...); choice != "" && !slices.Contains(known, choice) {
+			known = append(known, choice)
 		}
 	}
-	return nil
+	return known
 }
 
-func checkCertificate(s setting) error {
+// whole returns a number from least to most. A larger one counts as most.
+func (v *variables) whole(s setting, least, most int64, fix string) (number int64, given bool) {
 	if s.value == "" {
-		return nil
+		return 0, false
 	}
-	pem, err := os.ReadFile(s.value)
-	if err != nil {
-		return fmt.Errorf("%s: %w", s.name, err)
+	number, err := strconv.ParseInt(s.value, 10, 64)
+	if err != nil || number < least {
+		v.ignore(s, fix)
+		return 0, false
 	}
-	if !x509.NewCertPool().AppendCertsFromPEM(pem) {
-		return fmt.Errorf("%s: %s holds no PEM certificate", s.name, s.value)
-	}
-	return nil
+	return min(number, most), true
 }
 
-func checkClientCertificate(certificate, key setting) error {
-	if certificate.value == "" && key.value == "" {
-		return nil
+func (v *variables) count(s setting, fallback int) int {
+	if number, given := v.whole(s, 1, maxCount, "give a whole number above 0"); given {
+		return int(number)
 	}
-	if _, err := tls.LoadX509KeyPair(certificate.value, key.value); err != nil {
-		return fmt.Errorf("%s and %s must name a PEM certificate and its key: %w", certificate.name, key.name, err)
+	return fallback
+}
+
+func (v *variables) milliseconds(s setting, least int64, fallback time.Duration) time.Duration {
+	if ms, given := v.whole(s, least, noLimit.Milliseconds(), "give whole milliseconds, such as 10000"); given {
+		return time.Duration(ms) * time.Millisecond
 	}
-	return nil
+	return fallback
+}
+
+// timeout takes 0 for no limit.
+func (v *variables) timeout(s setting, fallback time.Duration) time.Duration {
+	return cmp.Or(v.milliseconds(s, 0, fallback), noLimit)
+}
+
+func (v *variables) ratio(s setting) float64 {
+	ratio, err := strconv.ParseFloat(cmp.Or(s.value, "1"), 64)
+	if err == nil && ratio >= 0 && ratio <= 1 {
+		return ratio
+	}
+	v.ignore(s, "give a share from 0 to 1, such as 0.1")
+	return 1
+}
+
+func (v *variables) propagators() (list propagators) {
+	known := knownPropagators()
+	names := v.choices(env("OTEL_PROPAGATORS"), slices.Sorted(maps.Keys(known))...)
+	if len(names) == 0 {
+		return propagators{w3c()}
+	}
+	for _, name := range names {
+		list = append(list, known[name]...)
+	}
+	return list
+}
+
+// headers never quotes the value, which usually holds a token.
+func (v *variables) headers(s setting) map[string]string {
+	headers := map[string]string{}
+	for pair := range strings.SplitSeq(s.value, ",") {
+		name, escaped, found := strings.Cut(pair, "=")
+		name = strings.TrimSpace(name)
+		value, err := url.PathUnescape(strings.TrimSpace(escaped))
+		if found && err == nil && httpguts.ValidHeaderFieldName(name) && httpguts.ValidHeaderFieldValue(value) {
+			headers[name] = value
+		} else if strings.TrimSpace(pair) != "" {
+			v.warn("a part of %s is ignored: it must look like name=value,name=value, with %%25 for a percent sign", s.name)
+		}
+	}
+	return headers
+}
+
+// loadTLS returns nil if no variable names a certificate.
+func loadTLS(authority, certificate, key setting) (*tls.Config, error) {
+	if authority.value == "" && certificate.value == "" && key.value == "" {
+		return nil, nil
+	}
+	config := &tls.Config{}
+	if authority.value != "" {
+		pem, err := os.ReadFile(authority.value)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", authority.name, err)
+		}
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(pem) {
+			return nil, fmt.Errorf("%s: %s holds no PEM certificate", authority.name, authority.value)
+		}
+	}
+	if certificate.value != "" || key.value != "" {
+		pair, err := tls.LoadX509KeyPair(certificate.value, key.value)
+		if err != nil {
+			return nil, fmt.Errorf("%s and %s must name a PEM certificate and its key: %w", certificate.name, key.name, err)
+		}
+		config.Certificates = []tls.Certificate{pair}
+	}
+	return config, nil
 }

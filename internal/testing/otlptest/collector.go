@@ -7,17 +7,21 @@ import (
 	"net"
 	"net/http"
 	"path"
+	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	logs "go.opentelemetry.io/proto/otlp/collector/logs/v1"
 	metrics "go.opentelemetry.io/proto/otlp/collector/metrics/v1"
 	traces "go.opentelemetry.io/proto/otlp/collector/trace/v1"
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/durationpb"
 )
 
 // Mode is how a Collector treats what it is sent.
@@ -25,11 +29,16 @@ type Mode int
 
 // The modes of a Collector.
 const (
-	Accept      Mode = iota
-	Hang             // never answer
-	MetricsOnly      // answer spans and logs as a collector without those pipelines does
-	Discard          // accept, and keep only the newest export of metrics
+	Accept        Mode = iota
+	Hang               // never answer
+	MetricsOnly        // answer spans and logs as a collector without those pipelines does
+	Discard            // accept, and keep only the newest export of metrics
+	Refuse             // answer that the export is invalid
+	RejectOneSpan      // accept, but answer that one span was not kept
+	Throttle           // answer each signal's first export that it should wait for throttleTime, and any that comes sooner
 )
+
+const throttleTime = 3 * time.Second
 
 // Collector speaks gRPC and HTTP on one loopback address.
 type Collector struct {
@@ -39,6 +48,7 @@ type Collector struct {
 	server   *http.Server
 	mode     Mode
 	attempts map[string]int
+	firstAt  map[string]time.Time // of each signal, in the mode Throttle
 	header   http.Header
 	received []export
 }
@@ -54,7 +64,7 @@ func (c *Collector) Start() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.Address == "" {
-		c.Address, c.attempts = "127.0.0.1:0", map[string]int{}
+		c.Address, c.attempts, c.firstAt = "127.0.0.1:0", map[string]int{}, map[string]time.Time{}
 	}
 	listener, err := net.Listen("tcp", c.Address)
 	if err != nil {
@@ -119,12 +129,45 @@ func (c *Collector) serveHTTP(w http.ResponseWriter, r *http.Request) {
 		"/v1/logs":    &logs.ExportLogsServiceRequest{},
 	}[r.URL.Path]
 	body, err := io.ReadAll(r.Body)
-	switch {
-	case message != nil && (err != nil || proto.Unmarshal(body, message) != nil):
+	if message == nil {
+		http.NotFound(w, r)
+		return
+	}
+	if err != nil || proto.Unmarshal(body, message) != nil {
 		w.WriteHeader(http.StatusBadRequest)
-	case message == nil || c.take(r.Context(), path.Base(r.URL.Path), message) != nil:
+		return
+	}
+	switch signal := path.Base(r.URL.Path); status.Code(c.take(r.Context(), signal, message)) {
+	case codes.OK:
+		if signal == "traces" {
+			reply, _ := proto.Marshal(c.traceReply()) // it has nothing that could fail
+			w.Header().Set("Content-Type", "application/x-protobuf")
+			_, _ = w.Write(reply)
+		}
+	case codes.InvalidArgument:
+		w.WriteHeader(http.StatusBadRequest)
+	case codes.ResourceExhausted:
+		w.Header().Set("Retry-After", strconv.Itoa(int(throttleTime.Seconds())))
+		w.WriteHeader(http.StatusTooManyRequests)
+	default:
 		http.NotFound(w, r)
 	}
+}
+
+func (c *Collector) traceReply() *traces.ExportTraceServiceResponse {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.mode != RejectOneSpan {
+		return &traces.ExportTraceServiceResponse{}
+	}
+	return &traces.ExportTraceServiceResponse{PartialSuccess: &traces.ExportTracePartialSuccess{RejectedSpans: 1, ErrorMessage: "too old"}}
+}
+
+func (c *Collector) tooSoon(signal string) bool {
+	if c.firstAt[signal].IsZero() {
+		c.firstAt[signal] = time.Now()
+	}
+	return time.Since(c.firstAt[signal]) < throttleTime
 }
 
 func (c *Collector) take(ctx context.Context, signal string, message proto.Message) error {
@@ -139,6 +182,11 @@ func (c *Collector) take(ctx context.Context, signal string, message proto.Messa
 		return ctx.Err()
 	case c.mode == MetricsOnly && signal != "metrics":
 		return status.Error(codes.Unimplemented, "unknown service")
+	case c.mode == Refuse:
+		return status.Error(codes.InvalidArgument, "refused")
+	case c.mode == Throttle && c.tooSoon(signal):
+		busy, _ := status.New(codes.ResourceExhausted, "busy").WithDetails(&errdetails.RetryInfo{RetryDelay: durationpb.New(throttleTime)})
+		return busy.Err()
 	case c.mode == Discard && signal != "metrics":
 		return nil
 	}
@@ -168,7 +216,7 @@ type traceService struct {
 }
 
 func (s traceService) Export(ctx context.Context, r *traces.ExportTraceServiceRequest) (*traces.ExportTraceServiceResponse, error) {
-	return &traces.ExportTraceServiceResponse{}, s.c.take(ctx, "traces", r)
+	return s.c.traceReply(), s.c.take(ctx, "traces", r)
 }
 
 type logsService struct {
