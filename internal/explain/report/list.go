@@ -109,10 +109,27 @@ func textCell(text string) string {
 	return formula.ReplaceAllString(text, "$1'$2")
 }
 
+// firstColumns keep their places, since spreadsheets and scripts go by position. Other fields follow them.
+var firstColumns = strings.Fields(`
+	id time instance trace_id model method path operation stream status key user client_address user_agent outcome
+	error_type finish_reason ended_in_phase phase first_byte_ms ttft_ms first_answer_ms e2e_ms tpot_ms max_gap_ms
+	input_tokens cached_tokens output_tokens tokens_source charged_tokens charge_source retractions upload_ms gate_ms
+	queue_ms queue_source load_ms prefill_ms queue_and_prefill_ms decode_ms other_ms client_stall_ms cold_start
+	in_flight_at_arrival gate_waiting_at_arrival server_running server_waiting server_sample_age_ms`)
+
+func columnPlace(name string) int {
+	if place := slices.Index(firstColumns, name); place >= 0 {
+		return place
+	}
+	return len(firstColumns)
+}
+
 // ListCSV writes a column for each of a Record's fields.
 func ListCSV(w io.Writer) Lister {
 	out := csv.NewWriter(w)
-	fields := recordFields()
+	fields := slices.SortedStableFunc(slices.Values(recordFields()), func(a, b field) int {
+		return columnPlace(a.name) - columnPlace(b.name)
+	})
 	var rows [][]string
 	heading := make([]string, len(fields))
 	for i, f := range fields {

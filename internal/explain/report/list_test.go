@@ -31,6 +31,19 @@ func TestCSVIsSafeInASpreadsheet(t *testing.T) {
 	}
 }
 
+func TestCSVColumnsKeepTheFirstReleasesPlaces(t *testing.T) {
+	const released = "id,time,instance,trace_id,model,method,path,operation,stream,status,key,user,client_address,user_agent,outcome," +
+		"error_type,finish_reason,ended_in_phase,phase,first_byte_ms,ttft_ms,first_answer_ms,e2e_ms,tpot_ms,max_gap_ms," +
+		"input_tokens,cached_tokens,output_tokens,tokens_source,charged_tokens,charge_source,retractions,upload_ms,gate_ms," +
+		"queue_ms,queue_source,load_ms,prefill_ms,queue_and_prefill_ms,decode_ms,other_ms,client_stall_ms,cold_start," +
+		"in_flight_at_arrival,gate_waiting_at_arrival,server_running,server_waiting,server_sample_age_ms,"
+	var out strings.Builder
+	check(t, ListCSV(&out)(nil))
+	if !strings.HasPrefix(out.String(), released) || !strings.Contains(out.String(), ",upstream,") {
+		t.Errorf("the heading is %s", out.String())
+	}
+}
+
 func TestNamesDoNotActOnATerminal(t *testing.T) {
 	const hostile = "x\x1b[2J\r\t\u202ey"
 	w := flooded().every(1, func(r *proxy.Record) {
