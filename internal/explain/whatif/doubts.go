@@ -56,13 +56,18 @@ func (p *predictor) causesOfError() (why sentences) {
 	return why
 }
 
-// doubts says why a prediction cannot be trusted.
-func (p *predictor) doubts(prediction *Prediction, r *replay) []string {
+// speedDoubts has something to say if the cautious replay is far from the prediction.
+func speedDoubts(prediction *Prediction, r *replay) []string {
 	why := sentences{}
 	if differ(&prediction.Cautious, &prediction.Predicted.Waits, maxError) {
-		why.add(true, "%s It could as well be %s.", speedDoubt(r), waitText(&prediction.Cautious))
+		why.add(true, "%s It could as well be %s.", slowerBecause(r), waitText(&prediction.Cautious))
 		why.add(prediction.Extrapolated, sweepAdvice)
 	}
+	return why
+}
+
+// otherDoubts are those that no replay allows for.
+func (p *predictor) otherDoubts(r *replay) (why sentences) {
 	for _, s := range r.fleet {
 		grows := float64(s.peak) / float64(s.mostRunning)
 		why.add(!s.fixedSlots && grows > 1 && (s.preempted || s.cacheUse*grows > 1),
@@ -77,8 +82,8 @@ func (p *predictor) doubts(prediction *Prediction, r *replay) []string {
 	return why
 }
 
-// speedDoubt names what made the cautious replay slower.
-func speedDoubt(r *replay) string {
+// slowerBecause names what made the cautious replay slower.
+func slowerBecause(r *replay) string {
 	var drift float64
 	for _, s := range r.fleet {
 		switch {

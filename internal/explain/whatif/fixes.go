@@ -17,7 +17,7 @@ const (
 	worthMs    = 100
 )
 
-// Fix is a change that would have helped, by a prediction that is trusted.
+// Fix is a change that would have helped, even by the cautious replay.
 type Fix struct {
 	Text   string        `json:"text"` // holds key names, so show it as text
 	Change Change        `json:"change"`
@@ -26,6 +26,7 @@ type Fix struct {
 	Key            string  `json:"key,omitempty"`
 	ActualP95Ms    float64 `json:"actual_wait_p95_ms"`
 	PredictedP95Ms float64 `json:"predicted_wait_p95_ms"`
+	CautiousP95Ms  float64 `json:"cautious_wait_p95_ms"`
 }
 
 // BestFixes returns up to two of the usual fixes, with the one that cuts most first.
@@ -35,7 +36,7 @@ func (t *Trace) BestFixes(ctx context.Context) (fixes []Fix, err error) {
 		return nil, err
 	}
 	for _, prediction := range answer.SetUps {
-		if fix := fixOf(answer.Actual, &prediction); fix != nil && prediction.Trusted {
+		if fix := fixOf(answer.Actual, &prediction); fix != nil && prediction.bounded {
 			fix.Range = t.within
 			fixes = append(fixes, *fix)
 		}
@@ -44,17 +45,17 @@ func (t *Trace) BestFixes(ctx context.Context) (fixes []Fix, err error) {
 	return fixes[:min(len(fixes), maxFixes)], nil
 }
 
-func (f *Fix) left() float64 { return f.PredictedP95Ms / f.ActualP95Ms }
+func (f *Fix) left() float64 { return f.CautiousP95Ms / f.ActualP95Ms }
 
 // fixOf returns nil for a change that helps neither everyone nor one key.
 func fixOf(actual *Outcome, p *Prediction) *Fix {
-	best := gain(&actual.Waits, &p.Predicted.Waits)
+	best := gain(&actual.Waits, &p.Predicted.Waits, &p.cautious.Waits)
 	if best != nil {
 		best.Change, best.Text = p.Change, fmt.Sprintf("With %s, the p95 wait %s.", p.Name, best.figures())
 		return best
 	}
 	for i, before := range actual.Keys {
-		fix := gain(&before.Waits, &p.Predicted.Keys[i].Waits)
+		fix := gain(&before.Waits, &p.Predicted.Keys[i].Waits, &p.cautious.Keys[i].Waits)
 		if fix != nil && before.Requests >= minRequests && before.Name != "" && (best == nil || fix.left() < best.left()) {
 			best, fix.Key = fix, before.Name
 		}
@@ -69,14 +70,20 @@ func fixOf(actual *Outcome, p *Prediction) *Fix {
 }
 
 func (f *Fix) figures() string {
-	return fmt.Sprintf("would have been about %s instead of %s", human.Duration(f.PredictedP95Ms), human.Duration(f.ActualP95Ms))
+	after := "about " + human.Duration(f.PredictedP95Ms)
+	if f.CautiousP95Ms > (1+maxError)*f.PredictedP95Ms {
+		after = fmt.Sprintf("roughly %s to %s", human.Duration(f.PredictedP95Ms), human.Duration(f.CautiousP95Ms))
+	}
+	return fmt.Sprintf("would have been %s instead of %s", after, human.Duration(f.ActualP95Ms))
 }
 
 // gain is nil also if more requests would get nothing, since those are in no percentile.
-func gain(before, after *Waits) *Fix {
-	if before.P95Ms == nil || after.P95Ms == nil || after.failed() > before.failed() ||
-		*after.P95Ms > min(worthShare**before.P95Ms, *before.P95Ms-worthMs) {
-		return nil
+func gain(before, predicted, cautious *Waits) *Fix {
+	for _, after := range []*Waits{predicted, cautious} {
+		if before.P95Ms == nil || after.P95Ms == nil || after.failed() > before.failed() ||
+			*after.P95Ms > min(worthShare**before.P95Ms, *before.P95Ms-worthMs) {
+			return nil
+		}
 	}
-	return &Fix{ActualP95Ms: *before.P95Ms, PredictedP95Ms: *after.P95Ms}
+	return &Fix{ActualP95Ms: *before.P95Ms, PredictedP95Ms: *predicted.P95Ms, CautiousP95Ms: *cautious.P95Ms}
 }

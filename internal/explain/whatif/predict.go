@@ -128,11 +128,12 @@ func (p *predictor) predict(ctx context.Context, change Change) (*Prediction, er
 		return nil, err
 	}
 	prediction := &Prediction{
-		Name: change.String(), Change: change, Predicted: outcome, Cautious: cautious.Waits,
+		Name: change.String(), Change: change, Predicted: outcome, Cautious: cautious.Waits, cautious: cautious,
 		Extrapolated: slices.ContainsFunc(r.fleet, (*server).extrapolates),
 	}
-	prediction.Doubts = p.doubts(prediction, r)
-	prediction.Trusted = len(prediction.Doubts) == 0
+	others := p.otherDoubts(r)
+	prediction.Doubts = append(speedDoubts(prediction, r), others...)
+	prediction.Trusted, prediction.bounded = len(prediction.Doubts) == 0, len(others) == 0
 	if p.Question.SLO > 0 {
 		prediction.MeetsSLO = new(outcome.meets(p.Question.SLO.Seconds()))
 	}

@@ -204,6 +204,14 @@ func TestBestFixes(t *testing.T) {
 			t.Errorf("no %q in %+v", want, fixes)
 		}
 	}
+	unsteady := serve(1, poisson(200, 1.8))
+	for _, r := range unsteady[:100] {
+		*r.OutputTokens = *r.OutputTokens * 3 / 4
+	}
+	fixes, err = traceOf(t, unsteady).BestFixes(t.Context())
+	if err != nil || !slices.ContainsFunc(fixes, func(f Fix) bool { return f.Change.Servers == 2 && strings.Contains(f.Text, "roughly") }) {
+		t.Errorf("a server whose speed varies has the fixes %+v, %v", fixes, err)
+	}
 	fixes, err = traceOf(t, serve(8, poisson(200, 1.4))).BestFixes(t.Context())
 	if len(fixes) > 0 || err != nil {
 		t.Errorf("a calm server has the fixes %+v, %v", fixes, err)

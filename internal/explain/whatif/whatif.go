@@ -94,6 +94,9 @@ type Prediction struct {
 	Trusted      bool     `json:"trusted"`
 	Doubts       []string `json:"doubts"` // why it is not trusted
 	MeetsSLO     *bool    `json:"meets_slo,omitempty"`
+
+	cautious *Outcome
+	bounded  bool // nothing but the speed is in doubt, and the cautious replay allows for that
 }
 
 // SLO is what it takes for 95% of the requests to start in time. Give-ups and refusals count against it.
