@@ -99,6 +99,9 @@ func (f *folder) readState() state {
 func (f *folder) writeState(s state) bool { return f.write(stateFile, s) }
 
 func (f *folder) writeCounts(own tallies, expires time.Time) bool {
+	if len(own) == 0 {
+		return f.check(os.RemoveAll(filepath.Join(f.path, f.ownCounts)))
+	}
 	return f.write(f.ownCounts, countsFile{formatVersion, expires.UTC(), own})
 }
 

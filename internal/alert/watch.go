@@ -112,6 +112,7 @@ func (w *watch) sum(now time.Time, processes []tallies) []objective.Counts {
 }
 
 func (w *watch) share(now time.Time, own tallies) {
+	maps.DeleteFunc(own, func(_ string, tally objective.Tally) bool { return len(tally) == 0 })
 	if maps.EqualFunc(own, w.shared, maps.Equal) {
 		return
 	}
