@@ -26,7 +26,7 @@ install_part() {
 	golangci-lint) conda golangci-lint=2.12.2 golangci-lint golangci-lint ;;
 	goreleaser) conda goreleaser=2.11.2 goreleaser goreleaser ;;
 	prometheus) unpack prometheus usr/bin/prometheus usr/bin/promtool ;;
-	alertmanager) unpack prometheus-alertmanager usr/bin/prometheus-alertmanager ;;
+	alertmanager) alertmanager ;;
 	nginx) system libpcre2-8-0 libssl3; unpack nginx usr/sbin/nginx ;;
 	haproxy) system liblua5.3-0 libopentracing-c-wrapper0; unpack haproxy usr/sbin/haproxy ;;
 	chromium) system chromium; ln -sfn /usr/bin/chromium "$parts/bin/chromium" ;;
@@ -116,6 +116,13 @@ unpack() {
 		touch "$root/.complete"
 	fi
 	for program; do ln -sfn "$root/$program" "$parts/bin/${program##*/}"; done
+}
+
+# Debian's build does not start without its templates, which it reads from a fixed path.
+alertmanager() {
+	local templates=/usr/share/prometheus/alertmanager
+	unpack prometheus-alertmanager usr/bin/prometheus-alertmanager
+	[[ -e $templates/default.tmpl ]] || as_root install -D -m 644 -t "$templates" "$parts/debian/prometheus-alertmanager$templates"/*.tmpl
 }
 
 # when_changed PART SOURCE... runs build_PART unless it last ran on the same sources.
