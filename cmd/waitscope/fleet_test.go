@@ -77,7 +77,13 @@ func TestCommandsTellServersApart(t *testing.T) {
 	}
 	out, _ = command(t, 0, append([]string{"doctor", "--data-dir", dir}, flags...)...)
 	wantMatch(t, out, `ok +a: models +small`, `ok +b: key +the server accepts it`)
+	if _, told := command(t, 0, "status", "--base", s.adminURL, "--upstream", "a", "--upstream", "b"); !strings.HasSuffix(told, "only the last counts\n") {
+		t.Errorf("status warned: %s", told)
+	}
 	s.stop()
+	if told := s.stderr.String(); strings.Contains(told, "--upstreams is given more than once") {
+		t.Errorf("a flag that adds up was warned of: %s", told)
+	}
 
 	lines := func(args ...string) int {
 		out, _ := command(t, 0, append([]string{"history", "--data-dir", dir, "--json", "--outcome", "ok"}, args...)...)

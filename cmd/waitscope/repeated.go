@@ -2,6 +2,8 @@ package main
 
 import (
 	"fmt"
+	"reflect"
+	"slices"
 
 	"github.com/alecthomas/kong"
 )
@@ -10,7 +12,7 @@ import (
 func repeatedFlags(parsed *kong.Context) (warnings []string) {
 	times := map[string]int{}
 	for _, step := range parsed.Path {
-		if step.Flag == nil || step.Flag.IsCumulative() {
+		if step.Flag == nil || step.Flag.IsCumulative() || step.Flag.Target.Kind() == reflect.Slice { // kong overlooks a named slice
 			continue
 		}
 		name := step.Flag.Name
@@ -19,7 +21,7 @@ func repeatedFlags(parsed *kong.Context) (warnings []string) {
 			continue
 		}
 		warning := fmt.Sprintf("--%s is given more than once, and only the last counts", name)
-		if name == "upstream" {
+		if name == "upstream" && slices.ContainsFunc(parsed.Flags(), func(f *kong.Flag) bool { return f.Name == "upstreams" }) {
 			warning += "; for several servers use --upstreams name=URL,name=URL"
 		}
 		warnings = append(warnings, warning)

@@ -55,9 +55,9 @@ func (s *Source) sample(ctx context.Context) (reading Reading, note string, err 
 	}
 	switch {
 	case reading.Problem != nil && reading.Running == nil:
-		return reading, "", errors.New(*reading.Problem)
+		return reading, "", errors.New(reading.problemLine())
 	case reading.Problem != nil:
-		return reading, *reading.Problem, nil
+		return reading, reading.problemLine(), nil
 	case reading.Snapshot != nil:
 		note, err = s.explainGaps(reading.Snapshot)
 	case reading.WaitingSource != nil && *reading.WaitingSource == status.SourceEstimated:

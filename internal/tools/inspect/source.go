@@ -163,9 +163,12 @@ func (r Reading) Failure() error {
 	}
 	down := r.State == nil || *r.State == status.StateDown
 	if down || r.Snapshot != nil && (fetch.IsRefusal(r.Snapshot.Problem) || r.is(scrape.KindGeneric) && r.ModelName == nil) {
-		return errors.New(*r.Problem)
+		return errors.New(r.problemLine())
 	}
 	return nil
 }
+
+// problemLine joins the problems of several servers.
+func (r Reading) problemLine() string { return strings.ReplaceAll(*r.Problem, "\n", "; ") }
 
 func (r Reading) is(kind scrape.Kind) bool { return r.Server != nil && *r.Server == string(kind) }
