@@ -32,11 +32,16 @@ func (b *builder) refusals() *Finding {
 		return nil
 	}
 	cause, count := refused.causes.commonest()
+	advice := "List them with `waitscope history --outcome rejected`, which names the limit that each met, " +
+		"and raise that limit or have the client slow down. `waitscope keys list` shows each key's."
+	if cause == noServerError {
+		advice = "Every server with their model was down, loading or drained. `waitscope history --outcome rejected` " +
+			"names the models; give each a second server, and drain one at a time."
+	}
 	return refused.finding(KindRefusals, figures{"share": part},
 		fmt.Sprintf("The proxy refused %s that had a valid key, %d of them with %s.",
 			human.Count(refused.count, "request"), count, quoted(cmp.Or(cause, "rejected"))),
-		"List them with `waitscope history --outcome rejected`, which names the limit that each met, "+
-			"and raise that limit or have the client slow down. `waitscope keys list` shows each key's.")
+		advice)
 }
 
 func (b *builder) slowReaders() *Finding {

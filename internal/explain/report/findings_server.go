@@ -19,6 +19,8 @@ const (
 	minReloads = 3
 	// outageNotice is how long a server may be down before a probe finds that.
 	outageNotice = int64(2 * time.Second)
+	// noServerError is the proxy's refusal of a request whose servers are all down or drained.
+	noServerError = "upstream_unavailable"
 )
 
 // outageErrors are the error types of a server that is gone, or is coming back. The last is
@@ -102,6 +104,11 @@ func (b *builder) serverDown() *Finding {
 		text += fmt.Sprintf(" %s waited at the gate for it, for %s at most.",
 			human.Count(o.held.count, "request"), human.Duration(ms(o.held.worst.amount)))
 	}
+	var refused int
+	if count := b.evidence.refusals.causes[noServerError]; count != nil {
+		refused = *count
+		text += fmt.Sprintf(" The proxy refused %s whose servers were all down or drained.", human.Count(refused, "request"))
+	}
 	times := g.outageTimes
 	if o.failed.count > 0 {
 		times = spanning(times, o.times)
@@ -109,7 +116,7 @@ func (b *builder) serverDown() *Finding {
 	return &Finding{
 		Kind: KindServerDown, Upstream: upstream,
 		Range: times.Range(), RequestID: cmp.Or(o.failed.worst.id, o.held.worst.id),
-		Text: text + only(o.failed.count+o.held.count == 0, " No request in this range is known to have suffered."),
+		Text: text + only(o.failed.count+o.held.count+refused == 0, " No request in this range is known to have suffered."),
 		Advice: "If that was not planned, read the server's log, and the kernel's for a lack of memory, around " +
 			Moment(times.Range().From) + times.Range().From.Local().Format(" MST."),
 		Figures: figures{

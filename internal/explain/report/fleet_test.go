@@ -101,3 +101,31 @@ func TestOneServersOutageIsNamedAndAScopeLeavesItOut(t *testing.T) {
 		same(t, server, fmt.Sprint(one.Requests, " ", findingOf(one, KindServerDown).Kind), want)
 	}
 }
+
+func TestAnOutageThatTwoProxiesSawCountsOnceWithItsRefusals(t *testing.T) {
+	dir := t.TempDir()
+	for late, instance := range []string{"a", "b"} {
+		store, err := history.Open(history.Options{Dir: dir, Instance: instance})
+		check(t, err)
+		for i := range 12 {
+			at := after(float64(i + late))
+			store.AddSnapshotOf("gpu1", historytest.Scrape(at, 1, 0))
+			store.AddSnapshotOf("gpu2", &scrape.Snapshot{Time: at, Up: new(i >= 10), Restarts: i / 11})
+			store.Add(&proxy.Record{
+				ID: fmt.Sprint(instance, i), Instance: instance, Time: at, Key: "k", Operation: "chat",
+				Outcome: proxy.OutcomeRejected, Status: 503, ErrorType: noServerError,
+			})
+		}
+		check(t, store.Close())
+	}
+	store, err := history.Open(history.Options{Dir: dir})
+	check(t, err)
+	defer store.Close()
+	r, err := Build(t.Context(), store, history.Range{}, nil)
+	check(t, err)
+	same(t, "the outage", findingOf(r, KindServerDown).Text,
+		`Server "gpu2" restarted and was down or loading for about 11.0 s. The proxy refused 24 requests whose servers were all down or drained.`)
+	if advice := findingOf(r, KindRefusals).Advice; !strings.Contains(advice, "a second server") {
+		t.Errorf("the advice is %q", advice)
+	}
+}

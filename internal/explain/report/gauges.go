@@ -45,6 +45,7 @@ func (in intervals) overlap(other history.Interval) (sum time.Duration) {
 type conditions struct {
 	down, retracting intervals
 	queued           [queueCauses]intervals
+	restarts         []int64
 
 	previous    history.Sample
 	run         queueRun
@@ -67,11 +68,11 @@ type gauges struct {
 	restarts        int
 	outageTimes     history.Interval
 	downTime        time.Duration
-	troubled        map[string]bool // the servers that were down, or restarted
+	troubled        map[string][]*conditions // the servers that were down or restarted, as each proxy saw them
 }
 
 func newGauges() *gauges {
-	return &gauges{instances: map[string]*history.Servers[conditions]{}, troubled: map[string]bool{}, peakCache: history.Unknown}
+	return &gauges{instances: map[string]*history.Servers[conditions]{}, troubled: map[string][]*conditions{}, peakCache: history.Unknown}
 }
 
 // spanning returns the least interval that holds both. The first may be the zero value.
@@ -95,9 +96,12 @@ func (g *gauges) add(s *history.Sample) {
 	}
 	if s.Restarted {
 		g.restarts++
+		c.restarts = append(c.restarts, s.Time)
 	}
 	if s.Restarted || s.Down {
-		g.troubled[s.Upstream] = true
+		if !slices.Contains(g.troubled[s.Upstream], c) {
+			g.troubled[s.Upstream] = append(g.troubled[s.Upstream], c)
+		}
 		g.outageTimes = spanning(g.outageTimes, history.Interval{Start: s.Time, End: s.Time + 1})
 	}
 	if s.Retractions > 0 {
@@ -125,6 +129,7 @@ func (g *gauges) add(s *history.Sample) {
 }
 
 func (g *gauges) finish() {
+	g.countSharedOutagesOnce()
 	for _, servers := range g.instances {
 		for _, server := range servers.All {
 			g.endRun(&server.Value)
