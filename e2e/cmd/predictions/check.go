@@ -40,15 +40,17 @@ func (s settings) check(t rig.T, k kind) []result {
 		tr.judge("twice the slots", "", tr.predict(overloaded, "--slots", more), withSlots),
 		tr.judge("the same, with --bench", "", tr.predict(overloaded, "--slots", more, "--bench", tr.sweep(larger)), withSlots),
 	}
-	withServer := tr.run("servers", &rig.Server{Key: first.Key}, "--upstreams", fmt.Sprintf("a=%s,b=%s", first.URL, second.URL))
-	results = append(results, tr.judge("a second server", "", tr.predict(overloaded, "--servers", "2"), withServer))
 	limits := []string{"auto"}
 	if k.batches { // auto has to find its limit first
 		limits = append(limits, slots)
 	}
 	for _, limit := range limits {
-		gated, answer := tr.run("gate-"+limit, first, "--max-concurrent", limit), tr.predict(overloaded, "--max-concurrent", limit)
-		results = append(results, tr.judge("the gate at "+limit, "", answer, gated), tr.judge("the same, for chat", chatKey, answer, gated))
+		gate := []string{"--max-concurrent", limit}
+		both := tr.run("servers-"+limit, &rig.Server{Key: first.Key}, append(gate, "--upstreams", fmt.Sprintf("a=%s,b=%s", first.URL, second.URL))...)
+		gated, answer := tr.run("gate-"+limit, first, gate...), tr.predict(overloaded, gate...)
+		results = append(results,
+			tr.judge("2 servers, gate at "+limit, "", tr.predict(overloaded, append(gate, "--servers", "2")...), both),
+			tr.judge("the gate at "+limit, "", answer, gated), tr.judge("the same, for chat", chatKey, answer, gated))
 	}
 	return results
 }

@@ -51,6 +51,8 @@ func (p *predictor) causesOfError() (why sentences) {
 	why.add(seen.cold > 0, "Models were loaded, and a replay does not know which of them fit in memory together.")
 	why.add(p.anyServer((*profile).shortOfMemory), "The KV cache was full, so the size of the batch varied with the requests.")
 	why.add(seen.guessed+seen.blind > 0, "%s had no queue time. %s", human.Count(seen.guessed+seen.blind, "request"), queueTimeAdvice)
+	why.add(p.gated && p.anyServer(func(s *profile) bool { return s.autoGate && !s.fixedSlots && !s.startsLimited }),
+		"The gate was still finding its limit. Choose a range that begins later.")
 	why.add(len(p.serverNames()) > 1, "Requests were placed by their prompts, which are not stored. Try one server with `--upstream`.")
 	why.add(len(why) == 1, "The history shows no cause. Other clients of the server, or a busy machine, would have this effect.")
 	return why

@@ -78,7 +78,7 @@ func (t *Trace) check(ctx context.Context, question Question) (*predictor, error
 		return p, nil
 	}
 	var err error
-	if p.Replayed, _, err = p.play(ctx, Change{}, false); err != nil {
+	if p.Replayed, _, err = p.play(ctx, Change{}, variant{}); err != nil {
 		return p, err
 	}
 	if p.Replayed.MeanMs != nil {
@@ -104,8 +104,8 @@ func differ(a, b *Waits, share float64) bool {
 		math.Abs(float64(a.failed()-b.failed())) > max(2, share/2*float64(b.Requests))
 }
 
-func (p *predictor) play(ctx context.Context, change Change, cautious bool) (*Outcome, *replay, error) {
-	r, err := p.newReplay(change, cautious)
+func (p *predictor) play(ctx context.Context, change Change, v variant) (*Outcome, *replay, error) {
+	r, err := p.newReplay(change, v)
 	if err == nil {
 		err = r.run(ctx)
 	}
@@ -119,11 +119,11 @@ func (p *predictor) predict(ctx context.Context, change Change) (*Prediction, er
 	if len(change.Priorities) > 0 && change.Gate == "" && !p.gated {
 		change.Gate = gateAuto
 	}
-	outcome, r, err := p.play(ctx, change, false)
+	outcome, r, err := p.play(ctx, change, variant{})
 	if err != nil {
 		return nil, err
 	}
-	cautious, _, err := p.play(ctx, change, true)
+	cautious, _, err := p.play(ctx, change, variant{cautious: true})
 	if err != nil {
 		return nil, err
 	}
@@ -134,10 +134,38 @@ func (p *predictor) predict(ctx context.Context, change Change) (*Prediction, er
 	others := p.otherDoubts(r)
 	prediction.Doubts = append(speedDoubts(prediction, r), others...)
 	prediction.Trusted, prediction.bounded = len(prediction.Doubts) == 0, len(others) == 0
+	if err := p.tryOtherScrapes(ctx, prediction, r); err != nil {
+		return nil, err
+	}
 	if p.Question.SLO > 0 {
 		prediction.MeetsSLO = new(outcome.meets(p.Question.SLO.Seconds()))
 	}
 	return prediction, nil
+}
+
+// tryOtherScrapes doubts a prediction that hangs on the moments at which an automatic limit is scraped.
+// Over many requests those even out.
+func (p *predictor) tryOtherScrapes(ctx context.Context, prediction *Prediction, r *replay) error {
+	const many = 10_000
+	if !r.gated || p.Requests > many || !slices.ContainsFunc(r.fleet, func(s *server) bool { return s.findsLimit }) {
+		return nil
+	}
+	doubted := false
+	for _, later := range []float64{0.25, 0.5, 0.75} {
+		other, _, err := p.play(ctx, prediction.Change, variant{later: later})
+		if err != nil {
+			return err
+		}
+		if slowest := prediction.cautious.P95Ms; slowest != nil && other.P95Ms != nil && *other.P95Ms > *slowest {
+			prediction.cautious, prediction.Cautious = other, other.Waits
+		}
+		if !doubted && differ(&other.Waits, &prediction.Predicted.Waits, maxError/2) {
+			doubted, prediction.Trusted = true, false
+			prediction.Doubts = append(prediction.Doubts, fmt.Sprintf("These waits hang on the moment at which the gate finds its limit. "+
+				"It could as well be %s. A number for `--max-concurrent` settles that.", waitText(&other.Waits)))
+		}
+	}
+	return nil
 }
 
 func (s *server) extrapolates() bool { return s.peak > s.measuredUpTo() }

@@ -43,6 +43,7 @@ type Trace struct {
 	gated      bool
 	maxWait    float64
 	maxWaiting int
+	scraped    float64 // the moment of some scrape
 }
 
 // circumstances are what a replay does not reproduce.
@@ -253,6 +254,9 @@ func (r *reader) profileOf(d *history.Digest) *profile {
 func (r *reader) addSample(s *history.Sample) {
 	if !r.source.Scope.Has(s.Instance, s.Upstream) {
 		return
+	}
+	if r.scraped <= 0 {
+		r.scraped = r.offset(s.Time)
 	}
 	r.seen.outage = r.seen.outage || s.Down || s.Restarted
 	if p := r.profiles[[2]string{s.Upstream}]; p != nil {

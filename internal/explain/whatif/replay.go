@@ -2,6 +2,7 @@ package whatif
 
 import (
 	"context"
+	"math"
 	"time"
 
 	"waitscope/internal/admit/gate"
@@ -28,6 +29,8 @@ type replay struct {
 	grantDue   float64
 	open       int
 	scraping   bool
+	scrapeAt   float64 // and each second before and after
+	held       bool    // a request has waited at the gate since the last scrape
 }
 
 // account is one key in a replay.
@@ -130,6 +133,7 @@ func (r *replay) enterGate(c *call) {
 	if c.at != nil {
 		return
 	}
+	r.held = true
 	r.at(r.now+r.maxWait, func() {
 		if c.at == nil {
 			r.close(c, refused)
@@ -186,19 +190,19 @@ func (r *replay) offer(c *call, now time.Time) gate.Answer {
 
 // keepScraping feeds `--max-concurrent auto` the gauges of batching servers, while there are requests.
 func (r *replay) keepScraping() {
-	const interval = 1
 	if r.scraping || r.open == 0 {
 		return
 	}
 	r.scraping = true
-	r.at(r.now+interval, func() {
+	r.at(math.Floor(r.now-r.scrapeAt+slack)+1+r.scrapeAt, func() {
 		needed := false
 		for _, s := range r.fleet {
 			if s.findsLimit {
-				s.scrape(r.scheduler.Waiting() > 0)
+				s.scrape(r.held)
 				needed = true
 			}
 		}
+		r.held = r.scheduler.Waiting() > 0
 		r.grant()
 		if needed {
 			r.scraping = false

@@ -35,7 +35,7 @@ func (p *predictor) searchSLO(ctx context.Context) (slo *SLO, err error) {
 }
 
 func (p *predictor) meetsSLO(ctx context.Context, change Change) (bool, error) {
-	outcome, _, err := p.play(ctx, change, false)
+	outcome, _, err := p.play(ctx, change, variant{})
 	return err == nil && outcome.meets(p.Question.SLO.Seconds()), err
 }
 

@@ -8,9 +8,15 @@ import (
 	"strings"
 )
 
+// variant is a choice among what the history leaves open.
+type variant struct {
+	cautious bool    // the servers are as slow as they may be
+	later    float64 // scrapes fall this much later
+}
+
 // newReplay builds the set-up that a change asks for.
-func (t *Trace) newReplay(change Change, cautious bool) (*replay, error) {
-	r := &replay{Trace: t, accounts: make([]account, len(t.keys))}
+func (t *Trace) newReplay(change Change, v variant) (*replay, error) {
+	r := &replay{Trace: t, scrapeAt: t.scraped + v.later, accounts: make([]account, len(t.keys))}
 	if err := r.setKeys(change); err != nil {
 		return nil, err
 	}
@@ -28,7 +34,7 @@ func (t *Trace) newReplay(change Change, cautious bool) (*replay, error) {
 		}
 		for _, p := range t.servers {
 			if p.name == name {
-				r.addServer(p, change, cautious)
+				r.addServer(p, change, v.cautious)
 			}
 		}
 	}
