@@ -74,7 +74,7 @@ services:
   # It publishes no port, so the proxy is the only way in.
   llama:
     profiles: [llama]
-    image: ghcr.io/ggml-org/llama.cpp:server
+    image: ghcr.io/ggml-org/llama.cpp:server-b11718
     restart: unless-stopped
     command: --model /model.gguf --alias ${MODEL_NAME:-local} --host 0.0.0.0 --port 8080 --metrics
     environment:

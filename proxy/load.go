@@ -17,9 +17,10 @@ type Load struct {
 
 // Level is a count that rises and falls.
 type Level struct {
-	Now      int
-	Peak     int           // the highest of the last minute
-	Integral time.Duration // the count summed over time, since the proxy started
+	Now             int
+	Peak            int           // the highest of the last minute
+	Integral        time.Duration // the count summed over time, since the proxy started; it stops at the longest Duration
+	IntegralSeconds float64       // the same, with no limit
 }
 
 // totals keeps the Load of the whole proxy.
@@ -85,5 +86,5 @@ func (t *totals) load(gated, fixedSlots bool) Load {
 
 func readLevel(level *wait.Level, now time.Duration) Level {
 	count, peak, integral := level.Read(now)
-	return Level{Now: count, Peak: peak, Integral: integral}
+	return Level{Now: count, Peak: peak, Integral: integral, IntegralSeconds: level.Seconds()}
 }

@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"waitscope/internal/server/fetch"
@@ -43,8 +44,9 @@ type reader struct {
 	options     *Options
 	allow, deny *regexp.Regexp
 	client      *fetch.Client
-	fixedPath   bool   // the client's address is the page itself
-	label       *Label // marks an extra target's series
+	fixedPath   bool         // the client's address is the page itself
+	slash       *atomic.Bool // the page's address ends with one
+	label       *Label       // marks an extra target's series
 }
 
 // read scrapes the server, or one model of a router.
@@ -54,7 +56,9 @@ func (r *reader) read(ctx context.Context, of *kind, model string) reading {
 		return reading{at: time.Now(), kind: of, err: err}
 	}
 	result := r.parse(reply.Body, reading{at: time.Now(), kind: of, marker: reply.Header.Get("Process-Start-Time-Unix")})
-	if result.err != nil {
+	if errors.Is(result.err, errTooManySeries) {
+		result.err = fmt.Errorf("%s %w", reply.URL, result.err)
+	} else if result.err != nil {
 		result.err = fmt.Errorf("%s is not a Prometheus page: %s", reply.URL, of.enable)
 	}
 	if model != "" {
@@ -66,8 +70,13 @@ func (r *reader) read(ctx context.Context, of *kind, model string) reading {
 	return result
 }
 
-// parse completes a reading that has its time and its kind.
+// parse completes a reading that has its time and its kind. It overwrites body.
 func (r *reader) parse(body []byte, result reading) reading {
+	body, thinned, err := r.thin(body)
+	if err != nil {
+		result.err = err
+		return result
+	}
 	parsed, skipped, err := promtext.Parse(body)
 	if err != nil || len(parsed) == 0 && skipped > 0 {
 		result.err = cmp.Or(err, errors.New("no line can be read"))
@@ -80,6 +89,7 @@ func (r *reader) parse(body []byte, result reading) reading {
 	families = settleTypes(families, result.kind.gauges)
 	r.interpret(families, &result)
 	result.families, result.cut = capSeries(slices.DeleteFunc(families, r.unwanted), r.options.MaxSeries)
+	result.cut = result.cut || thinned
 	for _, family := range result.families {
 		for i := range family.Series {
 			family.Series[i].Time = result.at
@@ -104,10 +114,11 @@ func (r *reader) fetch(ctx context.Context, of *kind, model string) (*fetch.Repl
 	if r.fixedPath {
 		route = ""
 	}
+	query := ""
 	if model != "" {
-		route += modelQuery(model)
+		query = modelQuery(model)
 	}
-	reply, err := r.client.Get(ctx, route, acceptText, r.options.MaxPageBytes)
+	reply, err := r.get(ctx, route, query)
 	if err == nil && reply.Status == http.StatusNotFound && r.guessing(of) && !r.fixedPath {
 		if other, err := r.client.Get(ctx, djl.metricsPath, acceptText, r.options.MaxPageBytes); err == nil && other.OK() {
 			return other, nil
@@ -162,7 +173,7 @@ func likelyFix(reply *fetch.Reply, of *kind, keyName string, keyWithheld bool) s
 	case reply.Refused():
 		return key + "; if it is right, " + enable
 	case reply.Status/100 == 3:
-		return "redirects are not followed, so give the final address; also " + enable + ", and " + key
+		return "redirects are followed only to add or drop a last slash, so give the final address; also " + enable + ", and " + key
 	case reply.Status >= http.StatusBadGateway:
 		return "the server is starting, overloaded or out of reach; if that lasts, " + enable + ", and " + key
 	}

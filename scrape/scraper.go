@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/url"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -64,7 +65,7 @@ func New(options Options) (*Scraper, error) {
 }
 
 func (s *Scraper) addWorker(template reader, address *url.URL) {
-	name := address.Host + address.Path
+	name := address.Host + strings.TrimSuffix(address.Path, "/")
 	if slices.Contains(s.addresses, name) {
 		return
 	}

@@ -54,9 +54,11 @@ func newTarget(options *Options, template reader, server, metrics *url.URL) *tar
 	}
 	t := &target{options: options, log: options.Log.With("server", server.Host), client: client(server), reader: template}
 	t.flowing = func() bool { return false }
-	t.reader.client = t.client
+	t.reader.client, t.reader.slash = t.client, new(atomic.Bool)
 	if metrics != nil {
-		t.reader.client, t.reader.fixedPath = client(metrics), metrics.Path != ""
+		page, slash := withoutSlash(metrics)
+		t.reader.client, t.reader.fixedPath = client(page), metrics.Path != ""
+		t.reader.slash.Store(slash)
 	}
 	return t
 }

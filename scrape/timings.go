@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"waitscope/internal/server/fetch"
 	"waitscope/scrape/internal/promtext"
 )
 
@@ -40,13 +41,15 @@ func (s *Scraper) ReadTimings(ctx context.Context) (Timings, error) {
 	}
 	// vLLM writes only the series that are named, unless it has several API processes.
 	if of == &vllm && route != "" && !s.wholePage.Load() {
-		timings, err := server.reader.readTimings(ctx, of, route+"/?"+vllmTimingQuery())
+		timings, err := server.reader.readTimings(of, func() (*fetch.Reply, error) {
+			return server.reader.client.Get(ctx, route+"/?"+vllmTimingQuery(), acceptText, s.options.MaxPageBytes)
+		})
 		if !errors.Is(err, errNoTimings) {
 			return timings, err
 		}
 		s.wholePage.Store(true)
 	}
-	return server.reader.readTimings(ctx, of, route)
+	return server.reader.readTimings(of, func() (*fetch.Reply, error) { return server.reader.get(ctx, route, "") })
 }
 
 const (
@@ -67,14 +70,18 @@ func vllmTimingQuery() string {
 	return url.Values{"name[]": wanted}.Encode()
 }
 
-func (r *reader) readTimings(ctx context.Context, of *kind, route string) (Timings, error) {
+func (r *reader) readTimings(of *kind, get func() (*fetch.Reply, error)) (Timings, error) {
 	timings := Timings{Asked: time.Now()}
-	reply, err := r.client.Get(ctx, route, acceptText, r.options.MaxPageBytes)
+	reply, err := get()
 	if err != nil {
 		return timings, err
 	}
 	timings.Answered = time.Now()
-	parsed, _, err := promtext.Parse(timingLines(reply.Body, of))
+	lines, _, err := r.thin(timingLines(reply.Body, of))
+	if err != nil {
+		return timings, errNoTimings
+	}
+	parsed, _, err := promtext.Parse(lines)
 	if err != nil || !reply.OK() || len(parsed) == 0 {
 		return timings, errNoTimings
 	}
@@ -96,7 +103,9 @@ func (r *reader) readTimings(ctx context.Context, of *kind, route string) (Timin
 }
 
 // timingLines leaves out the buckets, which are most of a page, and SGLang's other stages and streams.
+// It overwrites body.
 func timingLines(body []byte, of *kind) (kept []byte) {
+	kept = body[:0]
 	for line := range bytes.Lines(body) {
 		own := of.names.unprefixed && line[0] != '#' ||
 			slices.ContainsFunc(of.prefixes, func(prefix string) bool { return bytes.HasPrefix(line, []byte(prefix)) })

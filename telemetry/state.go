@@ -28,11 +28,16 @@ func collectLoad(c *collection, load proxy.Load) {
 	c.gauge(definition{"waitscope.in_flight.peak", "{request}", "Most inference requests in the proxy in the last minute."},
 		float64(load.InFlight.Peak))
 	c.counter(definition{"waitscope.in_flight.time", "s", "Requests in the proxy, summed over time; its rate is their mean number."},
-		c.start, load.InFlight.Integral.Seconds())
+		c.start, integralOf(load.InFlight))
 	c.gauge(definition{"waitscope.streams.awaiting_token", "{request}", "Forwarded streams that have had no token yet."},
 		float64(load.AwaitingToken))
 	collectQueue(c, "gate", load.Gate)
 	collectQueue(c, "server", load.Server)
+}
+
+// integralOf also serves an Options.Load that sets only Integral.
+func integralOf(level proxy.Level) float64 {
+	return max(level.IntegralSeconds, level.Integral.Seconds())
 }
 
 func collectQueue(c *collection, place string, queue *proxy.Level) {
@@ -43,7 +48,7 @@ func collectQueue(c *collection, place string, queue *proxy.Level) {
 	c.gauge(definition{"waitscope.queue.depth", "{request}", "Requests waiting, by the proxy's own count."}, float64(queue.Now), where)
 	c.gauge(definition{"waitscope.queue.depth.peak", "{request}", "Most requests waiting in the last minute."}, float64(queue.Peak), where)
 	c.counter(definition{"waitscope.queue.time", "s", "Queue depth summed over time; its rate is the mean depth."},
-		c.start, queue.Integral.Seconds(), where)
+		c.start, integralOf(*queue), where)
 }
 
 func (t *Telemetry) collectLosses(c *collection) {

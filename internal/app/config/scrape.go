@@ -2,6 +2,8 @@ package config
 
 import (
 	"fmt"
+	"net/url"
+	"strings"
 
 	"waitscope/scrape"
 )
@@ -30,16 +32,25 @@ func ScrapeOptions(settings Config) (scrape.Options, error) {
 		return options, fmt.Errorf("--upstream-ca: %w", err)
 	}
 	if settings.MetricsURL != "" {
-		if options.MetricsURL, err = ServerURL(settings.MetricsURL); err != nil {
+		if options.MetricsURL, err = pageURL(settings.MetricsURL); err != nil {
 			return options, fmt.Errorf("--metrics-url: %w", err)
 		}
 	}
 	for i, text := range settings.ScrapeTargets {
-		target, err := ServerURL(text)
+		target, err := pageURL(text)
 		if err != nil {
 			return options, fmt.Errorf("--scrape-targets, number %d: %w", i+1, err)
 		}
 		options.Targets = append(options.Targets, target)
 	}
 	return options, nil
+}
+
+// pageURL reads a server's address, or that of its metrics page, where a last slash can matter.
+func pageURL(text string) (*url.URL, error) {
+	address, err := ServerURL(text)
+	if err == nil && address.Path != "" && strings.HasSuffix(strings.TrimSpace(text), "/") {
+		address.Path += "/"
+	}
+	return address, err
 }

@@ -1,6 +1,9 @@
 package wait
 
-import "time"
+import (
+	"math"
+	"time"
+)
 
 const peakSeconds = 60
 
@@ -8,10 +11,12 @@ const peakSeconds = 60
 // queue which forms and drains between two readings still shows. Its clock is any monotonic one
 // that starts near zero. It is not safe for concurrent use.
 type Level struct {
-	count    int
-	at       time.Duration
-	integral time.Duration
-	peaks    [peakSeconds + 1]int // by second; one more, since the newest second is not whole
+	count int
+	at    time.Duration
+	// The integral is in two parts, since a Duration holds only 107 days at a count of 1,000.
+	seconds int64
+	rest    time.Duration        // under a second
+	peaks   [peakSeconds + 1]int // by second; one more, since the newest second is not whole
 }
 
 // Count returns the present count.
@@ -25,20 +30,30 @@ func (l *Level) Set(count int, now time.Duration) {
 	*peak = max(*peak, count)
 }
 
-// Read returns the count, its highest value in the last minute, and its integral.
+// Read returns the count, its highest value in the last minute, and its integral, which stops at the
+// longest Duration.
 func (l *Level) Read(now time.Duration) (count, peak int, integral time.Duration) {
 	l.advance(now)
 	for _, second := range l.peaks {
 		peak = max(peak, second)
 	}
-	return l.count, peak, l.integral
+	if l.seconds >= int64(math.MaxInt64/time.Second) {
+		return l.count, peak, math.MaxInt64
+	}
+	return l.count, peak, time.Duration(l.seconds)*time.Second + l.rest
 }
+
+// Seconds returns the integral at the last Set or Read. It has no limit.
+func (l *Level) Seconds() float64 { return float64(l.seconds) + l.rest.Seconds() }
 
 func (l *Level) advance(now time.Duration) {
 	if now <= l.at {
 		return
 	}
-	l.integral += time.Duration(l.count) * (now - l.at)
+	elapsed := now - l.at
+	l.rest += time.Duration(l.count) * (elapsed % time.Second)
+	l.seconds += int64(l.count)*int64(elapsed/time.Second) + int64(l.rest/time.Second)
+	l.rest %= time.Second
 	last := int(now / time.Second)
 	for second := max(int(l.at/time.Second)+1, last-peakSeconds); second <= last; second++ {
 		l.peaks[second%len(l.peaks)] = l.count

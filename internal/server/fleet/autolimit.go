@@ -14,7 +14,7 @@ type limitFinder struct {
 	controller autolimit.Controller
 	limit      int
 	scrapedAt  time.Time
-	gateTime   time.Duration
+	gateTime   float64 // in seconds
 	restarts   int
 	queueTime  scrape.Timing // at scrapedAt
 }
@@ -36,7 +36,7 @@ func (f *limitFinder) next(snapshot *scrape.Snapshot, load proxy.Load) int {
 	case snapshot.ScrapedAt.After(f.scrapedAt):
 		reading := autolimit.Reading{
 			Running: gaugeCount(*figures.Running), Waiting: gaugeCount(*figures.Waiting),
-			Forwarded: load.InFlight.Now - load.Gate.Now, Held: load.Gate.Now > 0 || load.Gate.Integral > f.gateTime,
+			Forwarded: load.InFlight.Now - load.Gate.Now, Held: load.Gate.Now > 0 || load.Gate.IntegralSeconds > f.gateTime,
 		}
 		if figures.KVCacheUsage != nil {
 			reading.KVCacheUsage = *figures.KVCacheUsage
@@ -44,7 +44,7 @@ func (f *limitFinder) next(snapshot *scrape.Snapshot, load proxy.Load) int {
 		if figures.Retractions != nil {
 			reading.Preemptions = figures.Retractions.Value
 		}
-		f.limit, f.scrapedAt, f.gateTime = f.controller.Observe(reading), snapshot.ScrapedAt, load.Gate.Integral
+		f.limit, f.scrapedAt, f.gateTime = f.controller.Observe(reading), snapshot.ScrapedAt, load.Gate.IntegralSeconds
 	}
 	return f.limit
 }

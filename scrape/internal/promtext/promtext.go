@@ -3,8 +3,10 @@
 package promtext
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
+	"io"
 	"maps"
 	"slices"
 	"strings"
@@ -21,7 +23,7 @@ const (
 
 // Parse returns a whole page's families by name, and how many samples it had to leave out.
 func Parse(body []byte) (families map[string]*dto.MetricFamily, skipped int, err error) {
-	p := split(unquote(body))
+	p := split(string(unquote(body)))
 	parser := expfmt.NewTextParser(model.UTF8Validation)
 	samples := len(p.samples)
 	if families, err = parse(&parser, p.lines()); err == nil {
@@ -52,16 +54,37 @@ func parse(parser *expfmt.TextParser, lines []string) (families map[string]*dto.
 			families, err = nil, errors.New("the parser failed")
 		}
 	}()
-	return parser.TextToMetricFamilies(strings.NewReader(strings.Join(lines, "\n") + "\n"))
+	return parser.TextToMetricFamilies(&lineReader{lines: lines})
+}
+
+// lineReader joins lines without a copy of them all.
+type lineReader struct {
+	lines []string
+	at    int // in the first
+}
+
+func (r *lineReader) Read(p []byte) (n int, err error) {
+	if len(r.lines) == 0 {
+		return 0, io.EOF
+	}
+	for n < len(p) && len(r.lines) > 0 {
+		copied := copy(p[n:], r.lines[0][r.at:])
+		n, r.at = n+copied, r.at+copied
+		if n < len(p) {
+			p[n] = '\n'
+			n, r.lines, r.at = n+1, r.lines[1:], 0
+		}
+	}
+	return n, nil
 }
 
 // unquote undoes a fault of llama.cpp's builds 7090 to 7190, which send the page as a JSON string.
-func unquote(body []byte) string {
+func unquote(body []byte) []byte {
 	var page string
 	if len(body) > 0 && body[0] == '"' && json.Unmarshal(body, &page) == nil {
-		return page
+		return []byte(page)
 	}
-	return strings.TrimPrefix(string(body), "\ufeff")
+	return bytes.TrimPrefix(body, []byte("\ufeff"))
 }
 
 // page holds the first TYPE and HELP line of each name, and the samples.
@@ -75,7 +98,7 @@ func split(text string) *page {
 	for line := range strings.Lines(text) {
 		line = strings.TrimSpace(line)
 		if comment, ok := strings.CutPrefix(line, "#"); ok {
-			p.describe(line, strings.Fields(comment))
+			p.describe(line, comment)
 		} else if line != "" {
 			p.samples = append(p.samples, spellNaN(line))
 		}
@@ -83,7 +106,14 @@ func split(text string) *page {
 	return p
 }
 
-func (p *page) describe(line string, words []string) {
+func (p *page) describe(line, comment string) {
+	words := make([]string, 0, 3)
+	for word := range strings.FieldsSeq(comment) {
+		words = append(words, word)
+		if len(words) == cap(words) {
+			break
+		}
+	}
 	switch {
 	case len(words) < 3:
 	case words[0] == "TYPE" && p.types[words[1]] == "":
