@@ -106,3 +106,25 @@ func TestStackMetricsOnlyCollectorCausesNoFlood(t *testing.T) {
 		}
 	}
 }
+
+func TestStackExportsUnderAPlatformsVariables(t *testing.T) {
+	server, collector := rig.StartLlama(t, rig.ServerOptions{}), rig.StartCollector(t)
+	proxy := rig.StartProxy(t, rig.ProxyOptions{Server: server, Env: []string{
+		"OTEL_EXPORTER_OTLP_TRACES_ENDPOINT=http://" + collector.HTTPAddress, "OTEL_EXPORTER_OTLP_PROTOCOL=http/json",
+		"OTEL_EXPORTER_OTLP_TIMEOUT=0", "OTEL_TRACES_SAMPLER=xray", "OTEL_TRACES_EXPORTER=console,otlp", "OTEL_PROPAGATORS=b3",
+	}})
+	proxy.AwaitServer()
+	traceID := fmt.Sprintf("%032x", 9)
+	request := rig.NewRequest(t, proxy.URL+"/v1/chat/completions", rig.ClientKey, stackChat(2))
+	request.Header.Set("B3", fmt.Sprintf("%s-%016x-1", traceID, 7))
+	rig.Do(t, request)
+	proxy.Inferences(1)
+	proxy.Stop()
+	collector.Stop()
+	if !slices.ContainsFunc(collector.Spans(), func(span rig.Item) bool { return span.JSON.Get("traceId").String() == traceID }) {
+		t.Errorf("no span continues the caller's trace: %+v", collector.Spans())
+	}
+	if log := proxy.Log(); strings.Count(log, "a variable cannot be used") != 3 || strings.Contains(log, "export failed") {
+		t.Errorf("want three warnings:\n%s", log)
+	}
+}
