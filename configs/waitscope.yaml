@@ -17,6 +17,10 @@ history_max_mb: 1024
 # Hold requests beyond the server's slots here, and share the slots fairly among keys.
 # max_concurrent: auto
 
+# Behind nginx or Caddy: keep silent streams open, and take the client's address from X-Forwarded-For.
+# keep_alive: 15s
+# trusted_proxies: [127.0.0.1]
+
 # Send metrics and spans to an OpenTelemetry Collector.
 # otlp_endpoint: localhost:4317
 

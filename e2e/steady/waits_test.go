@@ -28,7 +28,7 @@ func chatBody(tokens int) string {
 func awaitInFlight(t *testing.T, p *rig.Proxy, count int) {
 	t.Helper()
 	rig.Eventually(t, fmt.Sprint(count, " requests in flight"), func() bool {
-		return int(rig.Get(t, p.AdminURL+"/api/now", "").JSON("in_flight").Int()) == count
+		return int(rig.Get(t, p.AdminURL+"/api/now", "").JSON("in_flight.now").Int()) == count
 	})
 }
 

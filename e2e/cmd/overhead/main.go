@@ -26,13 +26,18 @@ type options struct {
 }
 
 func main() {
-	if len(os.Args) == 4 && os.Args[1] == bareMode {
-		fmt.Fprintln(os.Stderr, serveBare(os.Args[2], os.Args[3]))
+	if len(os.Args) > 4 && os.Args[1] == bareMode {
+		fmt.Fprintln(os.Stderr, serveBare(os.Args[2], os.Args[3], os.Args[4:]))
 		os.Exit(1)
 	}
 	o := parseFlags()
 	rig.Main(func(t rig.T) {
-		result := newBenchmark(t, o).run()
+		result := newResult(o.proxies)
+		for _, s := range setups {
+			if slices.ContainsFunc(s.measures, func(name string) bool { return slices.Contains(o.measures, name) }) {
+				newBenchmark(t, o, s, result).run()
+			}
+		}
 		if o.json {
 			rig.Must(t, result.writeJSON(os.Stdout))
 		} else {
@@ -43,8 +48,8 @@ func main() {
 
 func parseFlags() options {
 	var o options
-	chooseFlag(&o.proxies, "proxies", []string{"nginx", "haproxy", "caddy", bare, waitscope})
-	chooseFlag(&o.measures, "measure", []string{"ttft", "prompt", "cpu", "memory", "idle"})
+	chooseFlag(&o.proxies, "proxies", []string{nginx, "haproxy", "caddy", bare, waitscope})
+	chooseFlag(&o.measures, "measure", slices.Concat(setups[0].measures, setups[1].measures, setups[2].measures))
 	flag.StringVar(&o.binary, "binary", "", "a waitscope `program` to measure (default: built from this checkout)")
 	flag.IntVar(&o.rounds, "rounds", 5, "interleaved rounds, 1 to 100")
 	flag.IntVar(&o.requests, "requests", 1000, "requests a round for the time to first token, 25 to 100000")

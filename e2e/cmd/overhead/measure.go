@@ -1,6 +1,8 @@
 package main
 
 import (
+	"crypto/tls"
+	"maps"
 	"slices"
 	"sync"
 	"syscall"
@@ -10,67 +12,97 @@ import (
 )
 
 const (
-	smallPrompt = 200
-	largePrompt = 1 << 20
+	smallPrompt  = 200
+	mediumPrompt = 16 << 10
+	largePrompt  = 1 << 20
 	// settle lets a proxy finish work that it puts off, such as writing the history.
 	settle = time.Second
 )
 
-type benchmark struct {
-	options
-	t         rig.T
-	upstream  *upstream
-	direct    *target
-	targets   []*target
-	proxy     *rig.Proxy // nil unless waitscope is measured
-	collector *rig.Collector
-	result    *result
+// setup is a way to start the proxies, and what is measured in it.
+type setup struct {
+	secure   bool
+	servers  int
+	measures []string
 }
 
-func newBenchmark(t rig.T, o options) *benchmark {
+var setups = []setup{
+	{servers: 1, measures: []string{"ttft", "paced", "overlap", "prompt", "cpu", "memory", "idle"}},
+	{servers: 1, secure: true, measures: []string{"tls"}},
+	{servers: 2, measures: []string{"two"}},
+}
+
+type benchmark struct {
+	options
+	setup       setup
+	t           rig.T
+	upstream    *upstream
+	certificate string      // empty without TLS
+	trust       *tls.Config // nil without TLS
+	direct      *target
+	targets     []*target
+	proxy       *rig.Proxy // nil unless waitscope is measured
+	collector   *rig.Collector
+	result      *result
+}
+
+func newBenchmark(t rig.T, o options, s setup, into *result) *benchmark {
 	// Go raises its own limit of open files, but hands that on only if the program sets it.
 	var files syscall.Rlimit
 	rig.Must(t, syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files))
 	rig.Must(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &files))
 
-	b := &benchmark{options: o, t: t, upstream: startUpstream(t), result: newResult(o.proxies)}
-	b.direct = newTarget("direct", "http://"+b.upstream.address, nil)
+	b := &benchmark{options: o, setup: s, t: t, upstream: startUpstream(t, s.servers), result: into}
+	if s.secure {
+		b.certificate, b.trust = newCertificate(t)
+	}
+	b.direct = newTarget("direct", "http://"+b.upstream.addresses[0], nil, nil)
 	for _, name := range o.proxies {
 		b.targets = append(b.targets, b.startProxy(name))
 	}
 	return b
 }
 
-func (b *benchmark) run() *result {
+func (b *benchmark) run() {
+	short := load{clients: 1, requests: b.requests, prompt: smallPrompt}
 	for _, g := range append([]*target{b.direct}, b.targets...) {
-		b.firstTokenTimes(g, b.requests/5, smallPrompt) // warm up
+		b.firstTokenTimes(g, load{clients: 1, requests: b.requests / 5, prompt: smallPrompt}) // warm up
 	}
-	b.inRounds("ttft", func(g *target) {
-		through, direct := b.firstTokenTimes(g, b.requests, smallPrompt), b.firstTokenTimes(b.direct, b.requests, smallPrompt)
-		b.result.add(g.name, addedTTFT, quantile(through, 0.5)-quantile(direct, 0.5))
-		b.result.add(g.name, addedTTFTp99, quantile(through, 0.99)-quantile(direct, 0.99))
+	b.inRounds("ttft", func(g *target) { b.measureAdded(g, short, addedTTFT, addedTTFTp99) })
+	b.inRounds("paced", func(g *target) {
+		b.measureAdded(g, load{clients: 1, requests: b.requests / 5, prompt: smallPrompt, pause: 5 * time.Millisecond}, addedPaced)
 	})
+	b.inRounds("overlap", b.measureOverlap)
 	b.inRounds("prompt", func(g *target) {
-		through, direct := b.firstTokenTimes(g, b.requests/25, largePrompt), b.firstTokenTimes(b.direct, b.requests/25, largePrompt)
-		b.result.add(g.name, addedOnPrompt, quantile(through, 0.5)-quantile(direct, 0.5))
+		b.measureAdded(g, load{clients: 1, requests: b.requests / 2, prompt: mediumPrompt}, addedOn16KiB)
+		b.measureAdded(g, load{clients: 1, requests: b.requests / 25, prompt: largePrompt}, addedOnPrompt)
 	})
-	b.inRounds("cpu", b.measureCPU)
+	b.inRounds("cpu", func(g *target) { b.measureCPU(g, cpuPerToken) })
 	b.inRounds("memory", b.measureMemory)
+	b.inRounds("tls", func(g *target) {
+		b.measureAdded(g, short, addedWithTLS)
+		b.measureCPU(g, cpuWithTLS)
+	})
+	b.inRounds("two", func(g *target) { b.measureAdded(g, short, addedWithTwo) })
 	for _, g := range b.targets {
 		if g.name == waitscope {
-			if slices.Contains(b.measures, "idle") {
+			if b.takes("idle") {
 				b.measureIdle(g)
 			}
-			b.checkEverythingWasOn()
+			b.checkEverythingWasOn(g)
 		}
-		b.result.row(g.name).Broken = g.broken.Load()
+		g.process.Stop()
+		b.result.row(g.name).Broken += g.broken.Load()
 	}
-	return b.result
+}
+
+func (b *benchmark) takes(measure string) bool {
+	return slices.Contains(b.measures, measure) && slices.Contains(b.setup.measures, measure)
 }
 
 // inRounds takes the proxies in turn, and starts each round with the next, because shared machines drift.
 func (b *benchmark) inRounds(measure string, take func(*target)) {
-	if !slices.Contains(b.measures, measure) {
+	if !b.takes(measure) {
 		return
 	}
 	for round := range b.rounds {
@@ -81,12 +113,29 @@ func (b *benchmark) inRounds(measure string, take func(*target)) {
 	}
 }
 
-// firstTokenTimes returns microseconds, for one client that sends a request after another.
-func (b *benchmark) firstTokenTimes(g *target, count, promptBytes int) (micros []float64) {
-	s := script{body: chatBody(promptBytes), tokens: 1}
-	for range count {
-		g.stream(s, func(ttft time.Duration) { micros = append(micros, inMicros(ttft)) })
+// load is clients that each send one request after another.
+type load struct {
+	clients, requests, prompt int
+	pause                     time.Duration // before each request
+	hold                      time.Duration // of the server's headers
+}
+
+// firstTokenTimes returns microseconds, without the time that the server held its headers.
+func (b *benchmark) firstTokenTimes(g *target, l load) []float64 {
+	s := script{body: chatBody(l.prompt), tokens: 1, hold: l.hold}
+	byClient := make([][]float64, l.clients)
+	var done sync.WaitGroup
+	for i := range byClient {
+		done.Go(func() {
+			for range l.requests / l.clients {
+				time.Sleep(l.pause)
+				g.stream(s, func(ttft time.Duration) { byClient[i] = append(byClient[i], inMicros(ttft)) })
+			}
+		})
+		time.Sleep(l.hold / time.Duration(l.clients))
 	}
+	done.Wait()
+	micros := slices.Concat(byClient...)
 	if len(micros) == 0 {
 		b.t.Fatalf("no token came through %s", g.name)
 	}
@@ -96,8 +145,25 @@ func (b *benchmark) firstTokenTimes(g *target, count, promptBytes int) (micros [
 	return micros
 }
 
+func (b *benchmark) measureAdded(g *target, l load, figures ...figure) {
+	through, direct := b.firstTokenTimes(g, l), b.firstTokenTimes(b.direct, l)
+	for _, f := range figures {
+		b.result.add(g.name, f, quantile(through, f.quantile)-quantile(direct, f.quantile))
+	}
+}
+
+// measureOverlap restarts the proxy, so that connections that it already has do not hide those it would make.
+func (b *benchmark) measureOverlap(g *target) {
+	g.restart()
+	l := load{clients: 8, requests: 320, prompt: smallPrompt, hold: 30 * time.Millisecond}
+	b.upstream.connections.Clear()
+	through := b.firstTokenTimes(g, l)
+	b.result.add(g.name, connections, float64(len(maps.Collect(b.upstream.connections.Range))))
+	b.result.add(g.name, addedOverlapping, quantile(through, 0.5)-quantile(b.firstTokenTimes(b.direct, l), 0.5))
+}
+
 // measureCPU charges the proxy's processor time to the tokens of 100 streams at 50 tokens a second.
-func (b *benchmark) measureCPU(g *target) {
+func (b *benchmark) measureCPU(g *target, f figure) {
 	const clients, tokens = 100, 100
 	s := script{body: chatBody(smallPrompt), tokens: tokens, gap: 20 * time.Millisecond}
 	before := g.cpuTime(b.t)
@@ -108,7 +174,7 @@ func (b *benchmark) measureCPU(g *target) {
 	}
 	done.Wait()
 	time.Sleep(settle)
-	b.result.add(g.name, cpuPerToken, inMicros(g.cpuTime(b.t)-before)/(clients*tokens))
+	b.result.add(g.name, f, inMicros(g.cpuTime(b.t)-before)/(clients*tokens))
 }
 
 // measureMemory divides the growth of the resident set by the streams, once each has had a token.

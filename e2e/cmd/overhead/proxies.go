@@ -1,13 +1,15 @@
 package main
 
 import (
-	"fmt"
 	"os"
+	"strings"
+	"text/template"
 
 	"waitscope/e2e/internal/rig"
 )
 
 const (
+	nginx     = "nginx"
 	bare      = "bare"
 	waitscope = "waitscope"
 
@@ -15,17 +17,17 @@ const (
 	keptConnections = 128
 )
 
-// Each proxy is set up as its manual advises for streams, without a log. The arguments are its own
-// address, the server's, and a scratch folder.
-const (
-	nginxConfig = `daemon off; master_process off; pid %[3]s/pid; error_log stderr;
+// Each proxy is set up as its manual advises for streams, without a log.
+var configs = map[string]string{
+	nginx: `daemon off; master_process off; pid {{.Dir}}/pid; error_log stderr;
 events { worker_connections 12000; }
 http {
 	access_log off;
-	client_body_temp_path %[3]s; proxy_temp_path %[3]s; fastcgi_temp_path %[3]s; uwsgi_temp_path %[3]s; scgi_temp_path %[3]s;
-	upstream model { server %[2]s; keepalive 128; }
+	client_body_temp_path {{.Dir}}; proxy_temp_path {{.Dir}};
+	fastcgi_temp_path {{.Dir}}; uwsgi_temp_path {{.Dir}}; scgi_temp_path {{.Dir}};
+	upstream model { least_conn; {{range .Servers}}server {{.}}; {{end}}keepalive 128; }
 	server {
-		listen %[1]s;
+		listen {{.Address}}{{with .Certificate}} ssl; ssl_certificate {{.}}; ssl_certificate_key {{.}}{{end}};
 		client_max_body_size 0;
 		location / {
 			proxy_pass http://model;
@@ -36,75 +38,96 @@ http {
 		}
 	}
 }
-`
-	haproxyConfig = `global
+`,
+	"haproxy": `global
 	maxconn 6000
 listen model
 	mode http
 	option http-no-delay
+	balance leastconn
 	timeout connect 10s
 	timeout client 2m
 	timeout server 2m
-	bind %[1]s
-	server model %[2]s
-`
-	caddyConfig = `{
+	bind {{.Address}}{{with .Certificate}} ssl crt {{.}}{{end}}
+{{range $i, $server := .Servers}}	server model{{$i}} {{$server}}
+{{end}}`,
+	"caddy": `{
 	admin off
+	auto_https off
 	servers {
+		protocols h1
 		enable_full_duplex
 	}
 }
-http://%[1]s {
+{{.URL}} {
 	bind 127.0.0.1
-	reverse_proxy %[2]s {
+	{{with .Certificate}}tls {{.}} {{.}}{{end}}
+	reverse_proxy {{range .Servers}}{{.}} {{end}}{
+		lb_policy least_conn
 		transport http {
 			keepalive_idle_conns_per_host 128
 		}
 	}
 }
-`
-)
+`,
+}
+
+func (b *benchmark) url(address string) string {
+	if b.setup.secure {
+		return "https://" + address
+	}
+	return "http://" + address
+}
 
 func (b *benchmark) startProxy(name string) *target {
 	if name == waitscope {
 		return b.startWaitscope()
 	}
 	t, address := b.t, rig.FreeAddress(b.t)
-	file := func(config string) string {
-		return rig.WriteFile(t, name+".conf", fmt.Sprintf(config, address, b.upstream.address, t.TempDir()))
-	}
-	command := rig.Command{Ready: rig.Answers("http://" + address + "/health")}
+	var config strings.Builder
+	rig.Must(t, template.Must(template.New(name).Parse(configs[name]+"\n")).Execute(&config, map[string]any{
+		"Address": address, "URL": b.url(address), "Servers": b.upstream.addresses, "Certificate": b.certificate, "Dir": t.TempDir(),
+	}))
+	file := rig.WriteFile(t, name+".conf", config.String())
+	command := rig.Command{Ready: rig.Listens(address)}
 	switch name {
-	case "nginx":
-		command.Path, command.Args = rig.Part(t, name), []string{"-e", "stderr", "-c", file(nginxConfig)}
+	case nginx:
+		command.Path, command.Args = rig.Part(t, name), []string{"-e", "stderr", "-c", file}
 	case "haproxy":
-		command.Path, command.Args = rig.Part(t, name), []string{"-db", "-f", file(haproxyConfig)}
+		command.Path, command.Args = rig.Part(t, name), []string{"-db", "-f", file}
 	case "caddy":
-		command.Path, command.Args = rig.Part(t, name), []string{"run", "--adapter", "caddyfile", "--config", file(caddyConfig)}
+		command.Path, command.Args = rig.Part(t, name), []string{"run", "--adapter", "caddyfile", "--config", file}
 	case bare:
 		self, err := os.Executable()
 		rig.Must(t, err)
-		command.Path, command.Args = self, []string{bareMode, address, b.upstream.address}
+		command.Path, command.Args = self, append([]string{bareMode, address, b.certificate}, b.upstream.addresses...)
 	}
-	return newTarget(name, "http://"+address, rig.Start(t, command))
+	return newTarget(name, b.url(address), rig.Start(t, command), b.trust)
 }
 
 // startWaitscope runs it as it is deployed: default settings, with a key and a collector.
 func (b *benchmark) startWaitscope() *target {
 	b.collector = rig.StartCollector(b.t)
-	b.proxy = rig.StartProxy(b.t, rig.ProxyOptions{
-		Server: &rig.Server{URL: "http://" + b.upstream.address, Key: rig.ServerKey},
-		Binary: b.binary,
-		Env:    []string{"WAITSCOPE_REQUEST_LOG=", "OTEL_EXPORTER_OTLP_ENDPOINT=http://" + b.collector.GRPCAddress},
-	})
+	env := []string{"WAITSCOPE_REQUEST_LOG=", "OTEL_EXPORTER_OTLP_ENDPOINT=http://" + b.collector.GRPCAddress}
+	servers := b.upstream.addresses
+	if len(servers) > 1 {
+		env = append(env, "WAITSCOPE_UPSTREAM=", "WAITSCOPE_UPSTREAMS=a=http://"+servers[0]+",b=http://"+servers[1])
+	}
+	if b.setup.secure {
+		env = append(env, "WAITSCOPE_TLS_CERT="+b.certificate, "WAITSCOPE_TLS_KEY="+b.certificate)
+	}
+	b.proxy = rig.StartProxy(b.t, rig.ProxyOptions{Server: &rig.Server{URL: "http://" + servers[0], Key: rig.ServerKey}, Binary: b.binary, Env: env})
 	b.proxy.AwaitServer()
-	return newTarget(waitscope, b.proxy.URL, b.proxy.Process)
+	return newTarget(waitscope, b.url(strings.TrimPrefix(b.proxy.URL, "http://")), b.proxy.Process, b.trust)
 }
 
 // checkEverythingWasOn stops waitscope, and fails the run if it was measured with a part of its work left out.
-func (b *benchmark) checkEverythingWasOn() {
-	if status := rig.Post(b.t, b.proxy.URL+"/v1/chat/completions", "", "{}").Status; status != 401 {
-		b.t.Errorf("keys were off: a request without one got %d", status)
+func (b *benchmark) checkEverythingWasOn(g *target) {
+	keyless, err := g.client.Post(g.url, "application/json", strings.NewReader("{}"))
+	rig.Must(b.t, err)
+	keyless.Body.Close()
+	if keyless.StatusCode != 401 {
+		b.t.Errorf("keys were off: a request without one got %d", keyless.StatusCode)
 	}
 	b.proxy.Stop()
 	if rig.Output(b.t, b.proxy.Subcommand("history", "--json")) == "" {

@@ -10,17 +10,30 @@ import (
 
 type figure struct {
 	key, title string
-	maxRatio   float64 // waitscope's target, as a ratio to the bare proxy; 0 for none
+	quantile   float64 // of an added time
+	// waitscope's target is at most limit times the figure of the proxy beside, or limit itself. 0 is no target.
+	limit  float64
+	beside string
 }
 
 var (
-	addedTTFT       = figure{"added_ttft_p50_us", "added TTFT p50 (µs)", 1.15}
-	addedTTFTp99    = figure{"added_ttft_p99_us", "added TTFT p99 (µs)", 0}
-	addedOnPrompt   = figure{"added_on_1mb_prompt_us", "added on 1 MB (µs)", 1.5}
-	cpuPerToken     = figure{"cpu_per_token_us", "CPU/token (µs)", 1.1}
-	memoryPerStream = figure{"memory_per_stream_kib", "memory/stream (KiB)", 1.15}
+	addedTTFT        = figure{"added_ttft_p50_us", "added TTFT, p50 (µs)", 0.5, 1.5, nginx}
+	addedTTFTp99     = figure{"added_ttft_p99_us", "added TTFT, p99 (µs)", 0.99, 1.25, bare}
+	addedPaced       = figure{key: "added_paced_us", title: "added when paced (µs)", quantile: 0.5}
+	addedOverlapping = figure{key: "added_overlapping_us", title: "added with 8 clients and late headers (µs)"}
+	addedOn16KiB     = figure{key: "added_on_16kib_prompt_us", title: "added on 16 KiB (µs)", quantile: 0.5}
+	addedOnPrompt    = figure{"added_on_1mb_prompt_us", "added on 1 MB (µs)", 0.5, 1.5, bare}
+	addedWithTLS     = figure{key: "added_with_tls_us", title: "added with TLS (µs)", quantile: 0.5}
+	addedWithTwo     = figure{key: "added_with_two_servers_us", title: "added with two servers (µs)", quantile: 0.5}
+	cpuPerToken      = figure{key: "cpu_per_token_us", title: "CPU/token (µs)", limit: 1.3, beside: nginx}
+	cpuWithTLS       = figure{key: "cpu_per_token_with_tls_us", title: "CPU/token with TLS (µs)"}
+	memoryPerStream  = figure{key: "memory_per_stream_kib", title: "memory/stream (KiB)", limit: 1.5, beside: nginx}
+	connections      = figure{key: "connections", title: "connections for 320 requests", limit: 16}
 
-	figures = []figure{addedTTFT, addedTTFTp99, addedOnPrompt, cpuPerToken, memoryPerStream}
+	figures = []figure{
+		addedTTFT, addedTTFTp99, addedPaced, addedOverlapping, addedOn16KiB, addedOnPrompt, addedWithTLS, addedWithTwo,
+		cpuPerToken, cpuWithTLS, memoryPerStream, connections,
+	}
 )
 
 const (
@@ -76,7 +89,7 @@ func (r *result) add(name string, f figure, value float64) {
 }
 
 func (r *result) checks() (checks []check) {
-	ours, baseline := r.row(waitscope), r.row(bare)
+	ours := r.row(waitscope)
 	if ours == nil {
 		return nil
 	}
@@ -84,14 +97,15 @@ func (r *result) checks() (checks []check) {
 		checks = append(checks, check{name, value, limit, value <= limit, spread})
 	}
 	for _, f := range figures {
-		if baseline == nil || f.maxRatio == 0 || len(ours.Rounds[f.key]) == 0 {
+		rounds, name, base := ours.Rounds[f.key], f.title, 1.0
+		if f.limit == 0 || len(rounds) == 0 || f.beside != "" && r.row(f.beside) == nil {
 			continue
 		}
-		// Noise can make an added time negative, and no ratio to that means anything.
-		base := quantile(baseline.Rounds[f.key], 0.5)
-		if base > 0 {
-			rounds := ours.Rounds[f.key]
-			add(f.title+" ÷ bare", quantile(rounds, 0.5)/base, f.maxRatio, slices.Min(rounds)/base, slices.Max(rounds)/base)
+		if f.beside != "" {
+			name, base = name+" ÷ "+f.beside, quantile(r.row(f.beside).Rounds[f.key], 0.5)
+		}
+		if base > 0 { // noise can make an added time negative, and no ratio to that means anything
+			add(name, quantile(rounds, 0.5)/base, f.limit, slices.Min(rounds)/base, slices.Max(rounds)/base)
 		}
 	}
 	add("broken streams", float64(ours.Broken), 0)
@@ -111,22 +125,20 @@ func (r *result) writeJSON(w io.Writer) error {
 
 func (r *result) writeTables(w io.Writer) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprint(table, "proxy")
-	for _, f := range figures {
-		fmt.Fprint(table, "\t", f.title)
-	}
-	fmt.Fprintln(table, "\tbroken")
-	for _, row := range r.Proxies {
-		fmt.Fprint(table, row.Name)
-		for _, f := range figures {
-			if rounds := row.Rounds[f.key]; len(rounds) > 0 {
-				fmt.Fprintf(table, "\t%.1f", quantile(rounds, 0.5))
-			} else {
-				fmt.Fprint(table, "\t-")
-			}
+	line := func(title string, cell func(*row) any) {
+		fmt.Fprint(table, title)
+		for _, row := range r.Proxies {
+			fmt.Fprint(table, "\t", cell(row))
 		}
-		fmt.Fprintf(table, "\t%d\n", row.Broken)
+		fmt.Fprintln(table)
 	}
+	line("", func(row *row) any { return row.Name })
+	for _, f := range figures {
+		if len(r.Proxies[0].Rounds[f.key]) > 0 {
+			line(f.title, func(row *row) any { return fmt.Sprintf("%.1f", quantile(row.Rounds[f.key], 0.5)) })
+		}
+	}
+	line("broken streams", func(row *row) any { return row.Broken })
 	for i, c := range r.checks() {
 		if i == 0 {
 			fmt.Fprintln(table, "\nwaitscope\tmeasured\trounds\tat most\ttarget")

@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"bytes"
+	"crypto/tls"
 	"fmt"
 	"net/http"
 	"os"
@@ -24,8 +25,8 @@ type target struct {
 	broken    atomic.Int64 // replies that failed or lost a token
 }
 
-func newTarget(name, base string, process *rig.Process) *target {
-	transport := &http.Transport{MaxIdleConnsPerHost: keptConnections, DisableCompression: true}
+func newTarget(name, base string, process *rig.Process, trust *tls.Config) *target {
+	transport := &http.Transport{TLSClientConfig: trust, MaxIdleConnsPerHost: keptConnections, DisableCompression: true}
 	return &target{
 		name: name, url: base + "/v1/chat/completions", process: process,
 		client: &http.Client{Transport: transport, Timeout: rig.Patience},
@@ -37,6 +38,7 @@ type script struct {
 	body   []byte
 	tokens int
 	gap    time.Duration
+	hold   time.Duration // of the headers
 }
 
 // chatBody puts the model after the prompt, as the official clients do: the hard case for a proxy that needs it.
@@ -62,6 +64,7 @@ func (g *target) readStream(s script, onFirst func(time.Duration)) error {
 	request.Header.Set("Content-Type", "application/json")
 	request.Header.Set("X-Tokens", strconv.Itoa(s.tokens))
 	request.Header.Set("X-Gap", s.gap.String())
+	request.Header.Set("X-Hold", s.hold.String())
 	start := time.Now()
 	response, err := g.client.Do(request)
 	if err != nil {
@@ -73,7 +76,9 @@ func (g *target) readStream(s script, onFirst func(time.Duration)) error {
 	for lines.Scan() {
 		if bytes.Contains(lines.Bytes(), []byte(token)) {
 			if seen++; seen == 1 && onFirst != nil {
-				onFirst(time.Since(start))
+				took := time.Since(start)
+				held, _ := time.ParseDuration(response.Header.Get("X-Held"))
+				onFirst(took - held)
 			}
 		}
 		done = done || string(lines.Bytes()) == "data: [DONE]"

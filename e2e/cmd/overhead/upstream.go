@@ -21,16 +21,15 @@ const (
 		`,"timings":{"cache_n":0,"prompt_n":50,"prompt_ms":0.01,"predicted_n":%d,"predicted_ms":%d}}` + "\n\ndata: [DONE]\n\n"
 )
 
-// upstream looks like llama-server, and streams what a request's X-Tokens and X-Gap ask for.
+// upstream looks like llama-server, but keeps its connections. It streams what X-Tokens, X-Gap and X-Hold ask for.
 type upstream struct {
-	address string
-	pause   sync.RWMutex // while it is locked, streams stop after their first token
+	addresses   []string
+	pause       sync.RWMutex // while it is locked, streams stop after their first token
+	connections sync.Map     // the peers of the requests with X-Hold
 }
 
-func startUpstream(t rig.T) *upstream {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	rig.Must(t, err)
-	u := &upstream{address: listener.Addr().String()}
+func startUpstream(t rig.T, servers int) *upstream {
+	u := new(upstream)
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /v1/chat/completions", u.stream)
 	for path, body := range map[string]string{
@@ -43,7 +42,12 @@ func startUpstream(t rig.T) *upstream {
 	} {
 		mux.HandleFunc("GET "+path, func(w http.ResponseWriter, _ *http.Request) { io.WriteString(w, body) })
 	}
-	go func() { rig.Must(t, http.Serve(listener, mux)) }()
+	for range servers {
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		rig.Must(t, err)
+		u.addresses = append(u.addresses, listener.Addr().String())
+		go func() { rig.Must(t, http.Serve(listener, mux)) }()
+	}
 	return u
 }
 
@@ -54,6 +58,12 @@ func (u *upstream) stream(w http.ResponseWriter, r *http.Request) {
 	}
 	tokens, _ := strconv.Atoi(r.Header.Get("X-Tokens"))
 	gap, _ := time.ParseDuration(r.Header.Get("X-Gap"))
+	if hold, _ := time.ParseDuration(r.Header.Get("X-Hold")); hold > 0 {
+		start := time.Now()
+		u.connections.Store(r.RemoteAddr, true)
+		time.Sleep(hold)
+		w.Header().Set("X-Held", fmt.Sprintf("%dns", time.Since(start).Nanoseconds()))
+	}
 	w.Header().Set("Content-Type", "text/event-stream")
 	for i := range tokens {
 		io.WriteString(w, tokenEvent)
