@@ -41,6 +41,7 @@ func (c *serveCommand) Run(ctx context.Context, app *app) error {
 	// Early, since SIGHUP would otherwise end a process that is still starting.
 	signals := notifyOfChanges()
 	defer signal.Stop(signals)
+	paceCollector()
 	flags := c.Clone()
 	if err := app.completeConfig(&c.Config); err != nil {
 		return err

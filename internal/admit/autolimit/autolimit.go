@@ -44,6 +44,9 @@ type Controller struct {
 	blindSince   time.Time
 }
 
+// From returns a Controller that goes on from a limit found earlier.
+func From(limit int) Controller { return Controller{limit: limit, spare: leastSpare} }
+
 // Observe takes a new Reading and returns the limit, which is 0 until the server has been seen full.
 func (c *Controller) Observe(r Reading) int {
 	preempted := c.limit > 0 && r.Preemptions > c.preemptions

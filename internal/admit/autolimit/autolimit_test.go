@@ -150,3 +150,15 @@ func TestTheGateOpensWhileScrapesFail(t *testing.T) {
 		}
 	}
 }
+
+func TestALimitThatWasHandedOverHoldsAndCanGrow(t *testing.T) {
+	c := From(10)
+	if got := c.Observe(Reading{}); got != 10 {
+		t.Errorf("the limit is %d on a calm server", got)
+	}
+	starved := Reading{Running: 10, Forwarded: 10, Held: true}
+	c.Observe(starved)
+	if got := c.Observe(starved); got <= 12 {
+		t.Errorf("the limit is %d, though the server has room", got)
+	}
+}

@@ -72,7 +72,7 @@ func Start(options Options) (*Service, error) {
 		return nil, err
 	}
 	s.noteStart()
-	s.fleet.Start(s.proxy)
+	s.fleet.Start(s.proxy, options.Process.Inherited().Limits)
 	s.alerts.Start()
 	if options.Process != nil && options.Process.IsUpgrade() {
 		s.takeOver()

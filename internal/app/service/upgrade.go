@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"waitscope/internal/app/upgrade"
 )
 
 const (
-	// firstScrapeTime bounds a new process's wait to learn the servers' slots, without which its gate is open.
+	// firstScrapeTime bounds a new process's wait to learn the servers' kinds and slots.
 	firstScrapeTime = 5 * time.Second
 	// handOverGrace is how long an old process keeps an idle connection. One in steady use is told to
 	// close with its next reply, so its client never finds it closing.
@@ -23,13 +25,14 @@ func (s *Service) Upgrade(ctx context.Context) (pid int, err error) {
 	if s.draining.Load() || s.replaced {
 		return 0, errEnding
 	}
-	var drained []string
+	state := upgrade.State{Limits: map[string]int{}}
 	for _, server := range s.proxy.Upstreams() {
+		state.Limits[server.Name] = server.Limit
 		if server.Draining {
-			drained = append(drained, server.Name)
+			state.Drained = append(state.Drained, server.Name)
 		}
 	}
-	if pid, err = s.options.Process.StartSuccessor(ctx, drained); err != nil {
+	if pid, err = s.options.Process.StartSuccessor(ctx, state); err != nil {
 		return 0, err
 	}
 	s.replaced = true
@@ -51,7 +54,7 @@ func (s *Service) AwaitIdle(ctx context.Context) {
 }
 
 func (s *Service) takeOver() {
-	for _, name := range s.options.Process.Drained() {
+	for _, name := range s.options.Process.Inherited().Drained {
 		s.proxy.Drain(name, true)
 	}
 	s.fleet.AwaitScrapes(firstScrapeTime)

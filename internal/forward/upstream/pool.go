@@ -20,7 +20,8 @@ type keeping struct {
 }
 
 var (
-	plainKeeping    = keeping{proof: 20 * time.Millisecond, longest: 30 * time.Second}
+	// Most model servers close an idle connection after 5 s.
+	plainKeeping    = keeping{proof: 20 * time.Millisecond, longest: 4 * time.Second}
 	llamaCppKeeping = keeping{proof: 100 * time.Millisecond, longest: time.Second, holdsThread: true}
 )
 

@@ -19,6 +19,8 @@ type limitFinder struct {
 	queueTime  scrape.Timing // at scrapedAt
 }
 
+func (f *limitFinder) begin(limit int) { f.limit, f.controller = limit, autolimit.From(limit) }
+
 // next returns the gate's limit, or 0 for none.
 func (f *limitFinder) next(snapshot *scrape.Snapshot, load proxy.Load) int {
 	if snapshot.Restarts != f.restarts { // it may have other settings now

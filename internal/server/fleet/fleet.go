@@ -88,17 +88,20 @@ func (f *Fleet) list() members { return *f.members.Load() }
 func (f *Fleet) Upstreams() []proxy.Upstream { return f.list().upstreams() }
 
 // Start begins to follow the servers. The proxy was made with Upstreams and with Add as its
-// OnRecord, and does not serve yet.
-func (f *Fleet) Start(p *proxy.Proxy) {
+// OnRecord, and does not serve yet. An automatic limit begins at the server's entry in limits, if it has one.
+func (f *Fleet) Start(p *proxy.Proxy, limits map[string]int) {
 	f.updating.Lock()
 	defer f.updating.Unlock()
 	f.proxy = p
 	for _, m := range f.list() {
+		if m.AutoLimit {
+			m.limitFinder.begin(limits[m.Name])
+		}
 		m.start()
 	}
 }
 
-// AwaitScrapes returns once every server has been asked, or after the patience.
+// AwaitScrapes returns once every server has told its kind, or after the patience.
 func (f *Fleet) AwaitScrapes(patience time.Duration) {
 	unasked := func(m *member) bool { return !m.scraped.Load() }
 	for deadline := time.Now().Add(patience); slices.ContainsFunc(f.list(), unasked) && time.Now().Before(deadline); {

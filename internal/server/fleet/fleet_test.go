@@ -53,7 +53,7 @@ func newStand(t *testing.T, upstreams ...config.Upstream) *stand {
 	if s.proxy, err = proxy.New(s.proxyOptions(s.fleet.Upstreams())); err != nil {
 		t.Fatal(err)
 	}
-	s.fleet.Start(s.proxy)
+	s.fleet.Start(s.proxy, nil)
 	front := httptest.NewServer(s.proxy)
 	s.url = front.URL
 	t.Cleanup(func() {

@@ -29,7 +29,7 @@ type watcher struct {
 	status     *status.Live
 
 	started      atomic.Bool
-	scraped      atomic.Bool // the proxy has had a Snapshot
+	scraped      atomic.Bool // the proxy has had a Snapshot with the server's kind
 	cancel       context.CancelFunc
 	scraping     sync.WaitGroup
 	limitFinder  limitFinder
@@ -66,7 +66,7 @@ func (w *watcher) startScraping() {
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	w.cancel = cancel
-	w.fleet.proxy.SetUpstream(w.name, proxy.ServerState{Slots: w.givenSlots}) // until the first Snapshot
+	w.fleet.proxy.SetUpstream(w.name, proxy.ServerState{Slots: w.givenSlots, Limit: w.limitFinder.limit}) // until the first Snapshot
 	w.scraping.Go(func() { w.scraper.Run(ctx) })
 }
 
@@ -122,7 +122,7 @@ func (w *watcher) onSnapshot(snapshot *scrape.Snapshot) {
 		state.Limit = w.limitFinder.next(snapshot, w.load())
 	}
 	w.fleet.proxy.SetUpstream(w.name, state)
-	w.scraped.Store(true)
+	w.scraped.Store(snapshot.Kind != scrape.KindAuto)
 	w.status.Observe(snapshot)
 	w.fleet.options.OnSnapshot(w.name, snapshot)
 	w.queueTimes.Wake()

@@ -28,7 +28,9 @@ var buildBinary = sync.OnceValue(func() (err error) {
 	if binaryDir, err = os.MkdirTemp("", "waitscope-faults-"); err != nil {
 		return err
 	}
-	if out, err := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", binaryDir, "waitscope/cmd/waitscope").CombinedOutput(); err != nil {
+	build := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", binaryDir, "waitscope/cmd/waitscope")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0") // as released; C's thread stacks would count against a cap on memory
+	if out, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("build waitscope: %w\n%s", err, out)
 	}
 	return nil
