@@ -78,9 +78,6 @@ func TestAFloodFiresOneAlertAndOneRecovery(t *testing.T) {
 	config := rig.WriteFile(t, "waitscope.yaml", fmt.Sprintf(proxyConfig, alertmanager))
 	p, pid := startUpgradable(t, config, "CHAT_URL="+receiver.URL+"/"+secret)
 	floodKey := p.NewKey(flooder)
-	objective := func(path string) gjson.Result {
-		return rig.Get(t, p.AdminURL+"/api/objectives", "").JSON("objectives." + path)
-	}
 
 	// One key takes the only slot and fills the queue. Those behind it have no Record when the alert fires.
 	flood, endFlood := context.WithCancel(t.Context())
@@ -110,8 +107,12 @@ func TestAFloodFiresOneAlertAndOneRecovery(t *testing.T) {
 	old := pid()
 	rig.Must(t, syscall.Kill(old, syscall.SIGUSR2))
 	rig.Eventually(t, "a new process", func() bool { return pid() != old })
-	rig.Eventually(t, "it to count the old one's requests", func() bool { return objective("0.counts.waiting").Int() == 6 })
-	if since := objective("0.breached_at").Time(); since.UnixMilli() != firing.Get("startsAt").Time().UnixMilli() {
+	var status rig.Reply
+	rig.Eventually(t, "it to count the old one's requests", func() bool {
+		status = rig.Get(t, p.AdminURL+"/api/objectives", "")
+		return status.JSON("objectives.0.counts.waiting").Int() == 6
+	})
+	if since := status.JSON("objectives.0.breached_at").Time(); since.UnixMilli() != firing.Get("startsAt").Time().UnixMilli() {
 		t.Errorf("the new process has the breach since %v, and Alertmanager has %s", since, firing)
 	}
 

@@ -58,13 +58,18 @@ func (s *Service) warnOfUnknownKeys(objectives []objective.Objective) {
 }
 
 func (s *Service) explainBreach(ctx context.Context, o *objective.Objective, since time.Time) (finding, fix string) {
+	defer func() { // no fault in a report may end the serving
+		if fault := recover(); fault != nil {
+			s.options.Log.Error("an alert goes without a finding", "objective", o.Name, "cause", fault)
+		}
+	}()
 	var found *report.Report
 	unfinished, err := s.history.Unfinished(ctx)
 	if err == nil {
 		scope := history.Scope{Instances: []string{s.options.Config.Instance}}
 		found, err = report.BuildFor(ctx, s.history, scope, history.Range{From: since, To: time.Now()}, unfinished)
 	}
-	if err != nil {
+	if found == nil { // one that has run out of time for its fixes will do
 		s.options.Log.Warn("an alert goes without a finding", "objective", o.Name, "cause", err)
 		return "", ""
 	}

@@ -7,7 +7,7 @@ import (
 )
 
 var readRoutes = []string{"/", "/metrics", "/api/status", "/api/role", "/api/now", "/api/history", "/api/requests",
-	"/api/requests/running", "/api/timeline", "/api/report"}
+	"/api/requests/running", "/api/timeline", "/api/objectives", "/api/report"}
 
 func bearer(key string) string {
 	if key == "" {

@@ -54,13 +54,18 @@ func Run(ctx context.Context, options Options) error {
 
 	out := newPrinter(options)
 	defer out.close()
+	chat, stopChat, err := startChat(out)
+	if err != nil {
+		return err
+	}
+	defer stopChat()
 	secrets := map[string]string{}
 	for _, name := range []string{chatKey, editorKey, batchKey, userKey} {
 		secrets[name] = "demo-" + rand.Text()
 	}
 	adminKey := "demo-" + rand.Text()
 	running, err := service.Start(service.Options{
-		Config: settings(servers, adminKey, options), DataDir: dir, Keys: secrets, Isolated: true, OnRecord: out.record,
+		Config: settings(servers, adminKey, chat, options), DataDir: dir, Keys: secrets, Isolated: true, OnRecord: out.record,
 		Log: slog.New(slog.NewTextHandler(out, &slog.HandlerOptions{Level: slog.LevelWarn})),
 	})
 	if err != nil {
@@ -101,7 +106,7 @@ Ctrl-C ends the demo, and removes its data.
 
 `
 
-func settings(simulated servers, adminKey string, options Options) config.Config {
+func settings(simulated servers, adminKey string, chat config.Webhook, options Options) config.Config {
 	s := config.Default()
 	s.Upstream, s.Instance, s.ShutdownTimeout = simulated[0].url, "demo", time.Second
 	if options.Fleet {
@@ -111,10 +116,7 @@ func settings(simulated servers, adminKey string, options Options) config.Config
 	}
 	s.Listen, s.AdminListen = cmp.Or(options.Listen, ifFree(s.Listen)), cmp.Or(options.AdminListen, ifFree(s.AdminListen))
 	s.Keys = []keys.Entry{{Name: "demo-admin", Hash: keys.Hash(adminKey), Role: string(access.Admin)}}
-	s.Objectives = []config.Objective{{ // short, so that each round of the story breaches it and recovers
-		Name: "interactive", Keys: []string{chatKey, editorKey}, Share: "95%", StartWithin: 1500 * time.Millisecond,
-		Window: 10 * time.Second, MinMisses: 2, RecoverAfter: time.Second,
-	}}
+	s.Objectives, s.Webhooks = []config.Objective{interactive}, []config.Webhook{chat}
 	s.RequestUsage = options.Batching // so that prompts are counted, and not guessed at
 	if options.Gate {
 		s.MaxConcurrent = "auto"

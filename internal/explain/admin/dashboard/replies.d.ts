@@ -91,7 +91,6 @@ interface Objective {
   share?: number;
   counts: Record<"in_time" | "late" | "waiting" | "gave_up" | "refused" | "failed" | "unknown" | "estimated", number>;
   breached_at?: string;
-  finding?: string;
 }
 
 interface Present {

@@ -40,7 +40,7 @@ function row(objective, now) {
     h("th", { scope: "row" }, name(objective.name)),
     h("td", {}, h("span", { class: `state ${colour}` }, label), " ", sinceLink(objective, now)),
     h("td", { class: "promise muted" }, objective.text),
-    h("td", {}, h("b", { class: state === "breached" && "error" }, shareOf(objective)), judged > 0 && h("span", { class: "muted" }, ` of ${exactCount(judged)}`)),
+    h("td", {}, h("b", { class: state === "breached" && "error" }, shareOf(objective)), judged > 0 && h("span", { class: "muted total" }, ` of ${exactCount(judged)}`)),
     h("td", { class: "misses" }, misses.join(", ") || h("span", { class: "muted" }, judged ? "none" : UNKNOWN),
       counts.unknown > 0 && h("span", { class: "muted" }, `; ${exactCount(counts.unknown)} not known`)));
 }
@@ -55,7 +55,7 @@ export function alertBanners({ objectives, webhooks }) {
   const [first, ...others] = objectives.filter((objective) => objective.state === "breached");
   const title = others.length ? `${others.length + 1} objectives are breached.` : `Objective ${first?.name} is breached.`;
   return [
-    first && banner("bad", title, others.length ? [first, ...others].map((one) => one.name).join(", ") : first.finding ?? `${first.text}.`),
+    first && banner("bad", title, others.length ? [first, ...others].map((one) => one.name).join(", ") : `It says that ${first.text}.`),
     ...webhooks.filter((webhook) => webhook.problem).map(({ name: called, problem, pending }) =>
       banner("warn", `Webhook ${called} fails:`, `${problem}. ${pending ? `${plural(pending, "message")} will be tried again.` : ""}`)),
   ];
