@@ -14,6 +14,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -29,9 +30,10 @@ type chargedRoute struct {
 }
 
 const (
-	turns         = `"messages":[{"role":"user","content":TEXT}]`
-	conversation  = `"messages":[{"role":"system","content":TEXT},{"role":"user","content":TEXT},{"role":"assistant","content":TEXT},{"role":"user","content":TEXT}]`
-	messagesInput = "usage.input_tokens usage.cache_read_input_tokens"
+	turns          = `"messages":[{"role":"user","content":TEXT}]`
+	conversation   = `"messages":[{"role":"system","content":TEXT},{"role":"user","content":TEXT},{"role":"assistant","content":TEXT},{"role":"user","content":TEXT}]`
+	embeddingsPath = "/v1/embeddings"
+	messagesInput  = "usage.input_tokens usage.cache_read_input_tokens"
 )
 
 var (
@@ -59,6 +61,10 @@ var (
 		{"/v1/messages", turns + `,"max_tokens":LIMIT,"n":4`, messagesInput, "usage.output_tokens", 1}, // it ignores n
 		{"/v1/completions", `"prompt":[TEXT,TEXT,TEXT],"max_tokens":LIMIT`, "usage.prompt_tokens usage.prompt_tokens usage.prompt_tokens", "usage.completion_tokens", 3},
 		{"/completion", `"prompt":[TEXT,TEXT],"n_predict":LIMIT`, "0.tokens_evaluated 1.tokens_evaluated", "0.tokens_predicted", 2},
+	}
+	embeddingRoutes = []chargedRoute{
+		{embeddingsPath, `"input":TEXT`, "usage.prompt_tokens", "", 0},
+		{"/embedding", `"input":[TEXT,TEXT]`, "usage.prompt_tokens", "", 0},
 	}
 	ollamaRoutes = []chargedRoute{
 		{"/api/chat", conversation + `,"options":{"num_predict":LIMIT,"seed":1}`, "prompt_eval_count", "eval_count", 0},
@@ -147,7 +153,7 @@ func checkCharges(t *testing.T, server *rig.Server, routes []chargedRoute) {
 	p, samples, random := inFront(t, front), sampleTexts(t), rand.New(rand.NewPCG(5, 6))
 	var cases []string
 	var truths []int64
-	for _, route := range append(routes, sharedRoutes...) {
+	for _, route := range routes {
 		for round := range 4 {
 			sample, repeats, limit := samples[random.IntN(len(samples))], 1+random.IntN(2)*2, 1+random.IntN(2)*random.IntN(40)
 			if round == 0 { // the shortest, where a template counts most
@@ -157,15 +163,19 @@ func checkCharges(t *testing.T, server *rig.Server, routes []chargedRoute) {
 			rig.Must(t, err)
 			body := func(stream bool) string {
 				filled := strings.NewReplacer("TEXT", string(text), "LIMIT", fmt.Sprint(limit)).Replace(route.request)
-				return fmt.Sprintf(`{"model":%q,%s,"seed":1,"stream":%t}`, rig.Model, filled, stream)
+				// Not every route takes a seed, and in the first round one token is much of the charge.
+				return fmt.Sprintf(`{"model":%q,%s,"seed":1,"temperature":%d,"stream":%t}`, rig.Model, filled, min(round, 1), stream)
 			}
-			direct := rig.Post(t, server.URL+route.path, server.Key, body(false))
+			countedAt, endings := route.path, []string{unstreamed, leftInPrefill, streamed, leftAtTheEnd}
+			if route.output == "" { // llama.cpp's own route for embeddings states no count
+				countedAt, endings = embeddingsPath, endings[:2]
+			} else if route.generations > 0 { // each generation has a last event
+				endings = endings[:3]
+			}
+			direct := rig.Post(t, server.URL+countedAt, server.Key, body(false))
 			checkStatus(t, route.path, direct, 200)
 			input, output := stated(direct.Body, route.input), stated(direct.Body, route.output)*max(1, route.generations)
-			for _, ending := range []string{unstreamed, streamed, leftInPrefill, leftAtTheEnd} {
-				if ending == leftAtTheEnd && route.generations > 0 { // there each generation has a last event
-					continue
-				}
+			for _, ending := range endings {
 				sendAndEnd(t, rig.NewRequest(t, p.URL+route.path, rig.ClientKey, body(ending != unstreamed)), ending, passed)
 				truth := input + output
 				if ending == leftInPrefill {
@@ -197,9 +207,12 @@ func checkCharges(t *testing.T, server *rig.Server, routes []chargedRoute) {
 func TestAChargeIsBetweenHalfAndDoubleTheServersCount(t *testing.T) {
 	model := rig.PartFile(t, "models/worded.gguf")
 	t.Run("llama.cpp", func(t *testing.T) {
-		checkCharges(t, rig.StartLlama(t, rig.ServerOptions{File: model, Slots: 4}), llamaRoutes)
+		checkCharges(t, rig.StartLlama(t, rig.ServerOptions{File: model, Slots: 4}), slices.Concat(llamaRoutes, sharedRoutes))
+	})
+	t.Run("llama.cpp's embeddings", func(t *testing.T) {
+		checkCharges(t, rig.StartLlama(t, rig.ServerOptions{File: model, Args: []string{"--embeddings", "--pooling", "mean"}}), embeddingRoutes)
 	})
 	t.Run("Ollama", func(t *testing.T) {
-		checkCharges(t, rig.StartOllama(t, rig.ServerOptions{File: model}), ollamaRoutes)
+		checkCharges(t, rig.StartOllama(t, rig.ServerOptions{File: model}), slices.Concat(ollamaRoutes, sharedRoutes))
 	})
 }
