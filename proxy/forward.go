@@ -30,10 +30,12 @@ func (x *exchange) forward(conn *upstream.Conn, outgoing *http.Request, body *he
 	// not, Receive fails too.
 	if whole {
 		x.noteSent()
-		_ = conn.Send(outgoing)
+		_ = conn.SendWhole(outgoing)
+		outgoing.Body = nil // so that a long reply does not keep its prompt
 	} else {
 		x.client.uploader.Go(func() { _ = conn.Send(outgoing) })
 	}
+	x.client.watchReading() // now, while the server works
 	x.keepAlive.resume()
 	reply, err := conn.Receive(outgoing) // its body is never closed, which would read it to the end
 	x.keepAlive.pause()

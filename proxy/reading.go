@@ -19,7 +19,9 @@ type readingWatch struct {
 func (c *clientConn) watchReading() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.reading.timer = time.AfterFunc(c.timeout/checksInTimeout, c.checkReading)
+	if c.reading.timer == nil {
+		c.reading.timer = time.AfterFunc(c.timeout/checksInTimeout, c.checkReading)
+	}
 }
 
 func (c *clientConn) checkReading() {

@@ -116,7 +116,7 @@ func (x *exchange) routeEnded(record *Record) {
 	if record != nil {
 		result = route.Result{
 			Served: record.ModelAccepted, Failed: record.Status >= http.StatusInternalServerError,
-			Input:  known.From(record.InputTokens), Cached: known.From(record.CachedTokens), Output: known.From(record.OutputTokens),
+			Input: known.From(record.InputTokens), Cached: known.From(record.CachedTokens), Output: known.From(record.OutputTokens),
 			Load: durationOf(record.LoadMs), Decode: durationOf(record.DecodeMs),
 			Prefill: durationOf(cmp.Or(record.PrefillMs, record.QueueAndPrefillMs)),
 		}

@@ -3,15 +3,15 @@ package proxy
 import "time"
 
 // unparsed holds the latest pieces of a stream, which the client already has, with when each was
-// read. Between two tokens the parser drops out of the processor's caches, so parsing a dozen
+// read. Between two tokens the parser drops out of the processor's caches, so parsing several
 // together costs little more than parsing one.
 type unparsed struct {
 	size, count int
-	pieces      [24]struct {
+	pieces      [14]struct {
 		end  int
 		read time.Duration
 	}
-	bytes [3600]byte // so that the whole is one 4 KiB allocation
+	bytes [1800]byte // so that the whole is one 2 KiB allocation
 }
 
 // add reports whether there was room.

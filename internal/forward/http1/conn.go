@@ -45,6 +45,11 @@ func (c *conn) serve() {
 	c.address = c.socket.RemoteAddr().String()
 	c.ctx = context.WithValue(context.Background(), http.ServerContextKey, c.server.settings)
 	c.ctx = context.WithValue(c.ctx, http.LocalAddrContextKey, c.socket.LocalAddr())
+	if stop := c.server.hangUps.Watch(c.socket, c.input.suspectLeaving); stop != nil {
+		defer stop()
+	} else {
+		c.input.suspectLeaving()
+	}
 	if c.server.secure != nil && !c.handshake() {
 		c.socket.Close()
 		return

@@ -6,9 +6,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"os"
 	"sync"
-	"time"
 )
 
 const (
@@ -19,9 +17,6 @@ const (
 	// maxLongHeads bounds the memory of all the unfinished heads, past the first freeHead bytes of each.
 	maxLongHeads = 16 << 20
 	freeHead     = 16 << 10
-
-	// watchAfter spares a quick request the goroutine that notices a client's leaving.
-	watchAfter = 5 * time.Millisecond
 )
 
 var (
@@ -43,9 +38,8 @@ type input struct {
 	headFault            error
 	afterPost            bool
 
-	watcher  *time.Timer
-	watching sync.WaitGroup
-	early    [1]byte // of the next request, if the watcher read one
+	leaving  leaving
+	early    [1]byte // of the next request, if one was read ahead
 	hasEarly bool
 }
 
@@ -142,30 +136,5 @@ func (in *input) endBody() {
 		buffers.Put(in.buffer)
 		in.buffer = nil
 	}
-	in.watching.Add(1)
-	if in.watcher == nil {
-		in.watcher = time.AfterFunc(watchAfter, in.watch)
-	} else {
-		in.watcher.Reset(watchAfter)
-	}
-}
-
-func (in *input) watch() {
-	defer in.watching.Done()
-	n, err := in.conn.stream.Read(in.early[:])
-	in.hasEarly = n > 0
-	if err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
-		in.cancel()
-	}
-}
-
-// endRequest stops the watcher. It leaves a read deadline that has passed.
-func (in *input) endRequest() {
-	if in.watcher != nil && in.watcher.Stop() {
-		in.watching.Done()
-	} else {
-		_ = in.conn.stream.SetReadDeadline(time.Unix(1, 0))
-	}
-	in.watching.Wait()
-	in.cancel = nil
+	in.watchLeaving()
 }

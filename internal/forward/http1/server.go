@@ -19,6 +19,7 @@ const acceptPause = 50 * time.Millisecond
 type Server struct {
 	settings *http.Server
 	secure   *tls.Config
+	hangUps  *socket.HangUps
 
 	maxConns   atomic.Int64
 	longHeads  atomic.Int64 // bytes
@@ -54,6 +55,11 @@ func (s *Server) Serve(listener net.Listener) error {
 	s.unfinished.Add(1)
 	s.mu.Unlock()
 	defer s.unfinished.Done()
+	s.hangUps = socket.NewHangUps()
+	go func() {
+		s.unfinished.Wait()
+		s.hangUps.Close()
+	}()
 	for {
 		accepted, err := listener.Accept()
 		switch {

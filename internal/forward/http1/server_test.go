@@ -159,15 +159,16 @@ func TestARequestSentDuringTheLastReplyLosesNoByte(t *testing.T) {
 	_, address := serve(t, func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/slow" {
 			next <- struct{}{}
-			time.Sleep(10 * watchAfter)
+			time.Sleep(50 * time.Millisecond)
 		}
-		if r.Method != http.MethodGet || r.Context().Err() != nil {
+		if r.Method != http.MethodGet || r.URL.Path == "/slow" && r.Context().Err() != nil {
 			w.WriteHeader(http.StatusTeapot)
 		}
 	})
 	c := dial(t, address, "GET /slow HTTP/1.1\r\nHost: a\r\n\r\n")
 	<-next
 	io.WriteString(c, get)
+	c.CloseWrite() // which starts the read that looks for a leaving
 	if first, second := c.status(), c.status(); first != 200 || second != 200 {
 		t.Errorf("got %d and %d", first, second)
 	}
@@ -206,7 +207,6 @@ func TestTLS(t *testing.T) {
 		t.Fatal(err)
 	}
 	server := NewServer(settings(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		time.Sleep(2 * watchAfter) // so that a read is broken off, which must not spoil the connection
 		fmt.Fprint(w, r.TLS != nil, r.RemoteAddr)
 	})), borrowed.TLS, 10)
 	go server.Serve(listener)

@@ -12,3 +12,15 @@ func Unsent(net.Conn) int { return 0 }
 
 // Unread cannot be told here.
 func Unread(net.Conn) int { return 0 }
+
+// HangUps can watch no connection here.
+type HangUps struct{}
+
+// NewHangUps returns nil.
+func NewHangUps() *HangUps { return nil }
+
+// Watch returns nil.
+func (*HangUps) Watch(net.Conn, func()) (stop func()) { return nil }
+
+// Close does nothing.
+func (*HangUps) Close() {}

@@ -18,7 +18,7 @@ type chunkedBody struct {
 
 func (b *chunkedBody) Read(p []byte) (data int, err error) {
 	for data == 0 && b.err == nil {
-		n, readErr := b.conn.reader.Read(p)
+		n, readErr := b.conn.read(p)
 		var extra int
 		data, extra, b.err = b.chunks.Decode(p[:n])
 		switch {

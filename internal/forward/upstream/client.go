@@ -18,6 +18,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -27,7 +28,7 @@ import (
 const (
 	connectTimeout  = 10 * time.Second
 	maxHeaderBytes  = 1 << 20
-	readBufferBytes = 2 << 10 // a stream holds it throughout; larger reads go round it
+	readBufferBytes = 4 << 10
 )
 
 // How an exchange can fail. None of the messages holds anything that the server sent.
@@ -92,7 +93,6 @@ func (c *Client) Connect(ctx context.Context) (*Conn, error) {
 		conn.stream = secure
 	}
 	conn.limited.R = conn.stream
-	conn.reader = bufio.NewReaderSize(&conn.limited, readBufferBytes)
 	c.waiting.Add(1)
 	return conn, nil
 }
@@ -103,7 +103,7 @@ type Conn struct {
 	socket  *net.TCPConn
 	stream  net.Conn // the socket, or TLS on it
 	limited io.LimitedReader
-	reader  *bufio.Reader
+	reader  *bufio.Reader // nil while it is idle, or a chunked body is read directly
 	fresh   bool
 	sent    atomic.Bool
 	aborted atomic.Bool
@@ -116,6 +116,8 @@ type Conn struct {
 func (c *Conn) Receive(request *http.Request) (*http.Response, error) {
 	defer c.answered()
 	c.limited.N = maxHeaderBytes
+	c.reader = readers.Get().(*bufio.Reader)
+	c.reader.Reset(&c.limited)
 	for {
 		if _, err := c.reader.Peek(1); err != nil {
 			if c.pool != nil && !c.aborted.Load() {
@@ -161,7 +163,26 @@ func (c *Conn) answered() {
 }
 
 // HasArrived reports whether some of the body came with the headers.
-func (c *Conn) HasArrived() bool { return c.reader.Buffered() > 0 }
+func (c *Conn) HasArrived() bool { return c.reader != nil && c.reader.Buffered() > 0 }
+
+// read gives the buffer back once it is empty, so that an open stream holds none.
+func (c *Conn) read(p []byte) (int, error) {
+	if c.HasArrived() {
+		return c.reader.Read(p)
+	}
+	c.releaseReader()
+	return c.stream.Read(p)
+}
+
+var readers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, readBufferBytes) }}
+
+func (c *Conn) releaseReader() {
+	if c.reader != nil {
+		c.reader.Reset(nil)
+		readers.Put(c.reader)
+		c.reader = nil
+	}
+}
 
 // ReadArrived fills p from a body of known length, as far as that takes no longer than patience.
 // An error shows at the next read.
@@ -192,6 +213,7 @@ func (c *Conn) Release(whole *http.Response) {
 		return
 	}
 	c.sent.Store(false)
+	c.releaseReader()
 	keeping, pool := plainKeeping, &c.client.pools[0]
 	if isLlamaCpp(whole) {
 		keeping = llamaCppKeeping

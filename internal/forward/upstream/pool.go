@@ -4,6 +4,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"waitscope/internal/forward/socket"
 )
 
 const (
@@ -55,7 +57,7 @@ func (p *pool) get() *Conn {
 			p.dropFrom(1)
 		}
 		return nil
-	case !stillOpen(conn.socket): // the server has restarted, and may be another one now
+	case !socket.IsQuiet(conn.socket): // the server has restarted, and may be another one now
 		p.dropFrom(0)
 		p.stayedOpen = 0
 		return nil
@@ -76,7 +78,7 @@ func (p *pool) watchOldest(now time.Time) {
 		if age < p.keeping.proof {
 			return
 		}
-		open := stillOpen(oldest.socket)
+		open := socket.IsQuiet(oldest.socket)
 		switch {
 		case open:
 			p.stayedOpen = max(p.stayedOpen, age)

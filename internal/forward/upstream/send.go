@@ -2,6 +2,7 @@ package upstream
 
 import (
 	"bufio"
+	"bytes"
 	"io"
 	"net/http"
 	"sync"
@@ -9,7 +10,22 @@ import (
 
 var writers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 8<<10) }}
 
-// Send writes the request. A body that is not all in memory goes on piece by piece as it is read.
+var messages = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
+// SendWhole writes a request whose body is small and in memory, in one write.
+func (c *Conn) SendWhole(request *http.Request) error {
+	message := messages.Get().(*bytes.Buffer)
+	defer messages.Put(message)
+	message.Reset()
+	err := request.Write(message)
+	if err == nil {
+		_, err = c.stream.Write(message.Bytes())
+	}
+	c.sent.Store(err == nil)
+	return err
+}
+
+// Send writes the request. Its body goes on piece by piece as it is read.
 func (c *Conn) Send(request *http.Request) error {
 	writer := writers.Get().(*bufio.Writer)
 	writer.Reset(copier{c.stream})

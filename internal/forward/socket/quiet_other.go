@@ -1,6 +1,6 @@
 //go:build !unix
 
-package upstream
+package socket
 
 import (
 	"errors"
@@ -9,9 +9,9 @@ import (
 	"time"
 )
 
-// stillOpen reports whether an idle socket has had neither data nor a close from the server.
+// IsQuiet reports whether an idle connection has had neither data nor a close from its peer.
 // There is no peek without blocking here, so it reads for a moment.
-func stillOpen(socket *net.TCPConn) bool {
+func IsQuiet(socket *net.TCPConn) bool {
 	_ = socket.SetReadDeadline(time.Now().Add(time.Millisecond))
 	_, err := socket.Read(make([]byte, 1))
 	return errors.Is(err, os.ErrDeadlineExceeded) && socket.SetReadDeadline(time.Time{}) == nil

@@ -1,6 +1,6 @@
-//go:build unix
+//go:build unix && !linux
 
-package upstream
+package socket
 
 import (
 	"errors"
@@ -8,8 +8,8 @@ import (
 	"syscall"
 )
 
-// stillOpen reports whether an idle socket has had neither data nor a close from the server.
-func stillOpen(socket *net.TCPConn) bool {
+// IsQuiet reports whether an idle connection has had neither data nor a close from its peer.
+func IsQuiet(socket *net.TCPConn) bool {
 	raw, err := socket.SyscallConn()
 	if err != nil {
 		return false
