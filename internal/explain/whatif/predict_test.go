@@ -258,3 +258,18 @@ func BenchmarkDay(b *testing.B) {
 		})
 	}
 }
+
+func TestAServerThatStatesNothingIsPredictedWithDoubt(t *testing.T) {
+	jobs := poisson(60, 8)
+	for slots := 1; slots <= 3; slots++ {
+		records := serve(slots, jobs)
+		for _, r := range records {
+			historytest.HideQueue(r).Slots, r.ServerKind = nil, "generic"
+		}
+		answer := ask(t, records, Change{Slots: 2 * slots})
+		near(t, "twice the slots", answer.Predicted.Waits, waitsOf(serve(2*slots, jobs), ""), 0.05)
+		if answer.Servers[0].Slots != slots || answer.Trusted {
+			t.Errorf("%d slots are seen as %+v, with the doubts %q", slots, answer.Servers[0], answer.SetUps[0].Doubts)
+		}
+	}
+}

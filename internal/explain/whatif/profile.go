@@ -67,18 +67,21 @@ func (p *profile) fit(sweep []SweepPoint) {
 	p.findDelays(ends)
 }
 
-// guessStarts splits queue from prefill where the server did not: the quickest prompts met no queue.
+// guessStarts splits queue from prefill where the server did not. It takes the most requests that had
+// output at once for the slots, and has each request start when one of those came free.
 func (p *profile) guessStarts() {
-	var perToken []float64
-	for _, q := range p.requests {
-		if q.guessed {
-			perToken = append(perToken, (q.first-q.start)/max(1, q.prompt))
-		}
+	if !slices.ContainsFunc(p.requests, func(q *request) bool { return q.guessed }) {
+		return
 	}
-	quick := quantile(sorted(perToken), 0.05)
+	slices.SortStableFunc(p.requests, func(a, b *request) int { return cmp.Compare(a.first, b.first) })
+	var firsts, ends []float64
 	for _, q := range p.requests {
-		if q.guessed {
-			q.start = max(q.start, q.first-quick*max(1, q.prompt))
+		firsts, ends = append(firsts, q.first+slack), append(ends, q.end)
+	}
+	slots := cmp.Or(p.slots, max(1, mostAtOnce(firsts, sorted(ends))))
+	for i, q := range p.requests {
+		if q.guessed && i >= slots {
+			q.start = min(q.first, max(q.start, ends[i-slots]))
 		}
 	}
 }
