@@ -73,6 +73,7 @@ func TestVerdicts(t *testing.T) {
 		"another model":         {tight, edited(roomy, func(_ int, r *proxy.Record) { r.Model = "small" }), VerdictBetter, ""},
 		"outside traffic":       {edited(tight, func(_ int, r *proxy.Record) { r.OutsideTraffic = true }), roomy, VerdictLoadDiffers, "did not pass"},
 		"by refusing":           {tight, refusing, VerdictMixed, "went from 0% to 25%"},
+		"by slowing each reply": {tight, edited(roomy, func(_ int, r *proxy.Record) { r.E2EMs += 60000 }), VerdictMixed, "a whole request"},
 		"few":                   {tight, traffic{slots: 4, perSecond: 2.2, count: 19}, VerdictTooLittleData, "19 after"},
 	} {
 		got, _ := compared(t, c.before, c.after, 1)
@@ -120,7 +121,12 @@ func TestTheSidesOfAChangeEndAtTheNext(t *testing.T) {
 	now := 0
 	for second := 0; second < 400; second += 10 {
 		now = cmp.Or(slots[second], now)
-		store.AddSnapshotOf("gpu", &scrape.Snapshot{Time: after(float64(second)), Up: new(true), Slots: new(now)})
+		store.AddSnapshotOf("gpu", &scrape.Snapshot{Time: after(float64(second)), Up: new(true), Slots: new(now), Restarts: second / 300})
+		if second == 300 { // its arrival made the proxy look
+			early := server.Serve("alice", after(299.5), time.Second)
+			early.Upstream = "gpu"
+			store.Add(early)
+		}
 		if second < 200 || second >= 230 {
 			store.Add(server.Serve("alice", after(float64(second+1)), time.Second))
 		}
@@ -129,7 +135,7 @@ func TestTheSidesOfAChangeEndAtTheNext(t *testing.T) {
 	store, err := history.OpenReadOnly(dir)
 	check(t, err)
 	for id, want := range map[int64][4]float64{
-		1: {1, 90, 100, 190}, 2: {100, 190, 230, 290}, 3: {100, 190, 230, 290}, LatestChange: {230, 290, 300, 300 + 86400},
+		1: {1, 90, 100, 190}, 2: {100, 190, 230, 290}, 3: {100, 190, 230, 290}, LatestChange: {230, 290, 299.5, 299.5 + 86400},
 	} {
 		before, later, err := SidesOfChange(t.Context(), store, history.Scope{}, history.Range{}, id)
 		check(t, err)

@@ -76,8 +76,9 @@ func (c *Comparison) weighResults(before, after *side) Verdict {
 	pooled := share(before.unserved+after.unserved, before.asked+after.asked)
 	unservedError := math.Sqrt(pooled * (1 - pooled) * (1/float64(before.asked) + 1/float64(after.asked)))
 	unserved := c.result("unserved_share").moved(resultFactor, max(minUnservedShift, standardErrors*unservedError))
+	against := func(other *Pair) bool { return waits*other.moved(resultFactor, minWaitChangeMs) < 0 }
 	switch {
-	case waits*unserved < 0, waits*tail.moved(resultFactor, minWaitChangeMs) < 0:
+	case waits*unserved < 0, against(tail), against(c.result("e2e_p50_ms")):
 		return VerdictMixed
 	case waits+unserved < 0:
 		return VerdictBetter
@@ -95,9 +96,10 @@ func (c *Comparison) resultWords() string {
 		words += " The share that gave up, failed or was refused went " + unserved.fromTo() + "."
 	}
 	// More slots shorten the wait and slow every reply.
-	if pace := c.result("tpot_p50_ms"); pace.moved(resultFactor, 0) != 0 {
-		words += fmt.Sprintf(" The median time for an output token went %s, and for a whole request %s.",
-			pace.fromTo(), c.result("e2e_p50_ms").fromTo())
+	whole, pace := c.result("e2e_p50_ms"), c.result("tpot_p50_ms")
+	if paceMoved := pace.moved(resultFactor, 0) != 0; paceMoved || whole.moved(resultFactor, minWaitChangeMs) != 0 {
+		words += " The median time for a whole request went " + whole.fromTo() +
+			only(paceMoved, ", and for an output token "+pace.fromTo()) + "."
 	}
 	return words
 }

@@ -11,8 +11,12 @@ import (
 	"waitscope/proxy"
 )
 
-// sideLength is how far each side of a change reaches unless a range is given.
-const sideLength = 24 * time.Hour
+const (
+	// sideLength is how far each side of a change reaches unless a range is given.
+	sideLength = 24 * time.Hour
+	// sightDelay is how long after a request's arrival its server has been looked at, by default.
+	sightDelay = 2 * time.Second
+)
 
 // LatestChange stands for the latest change that matters, in place of an id.
 const LatestChange = 0
@@ -48,7 +52,11 @@ func SidesOfChange(
 	if err != nil {
 		return before, after, err
 	}
-	before, after, err = SidesOf(ctx, store, limits, history.Range{From: began(changes[first]), To: changes[last].Time})
+	inForce, err := inForceFrom(ctx, store, scope, changes[last])
+	if err != nil {
+		return before, after, err
+	}
+	before, after, err = SidesOf(ctx, store, limits, history.Range{From: began(changes[first]), To: inForce})
 	if first > 0 {
 		before.From = later(before.From, changes[first-1].Time)
 	}
@@ -68,6 +76,26 @@ func farthestJoined(ctx context.Context, store *history.Store, scope history.Sco
 		}
 	}
 	return i, nil
+}
+
+// inForceFrom is when a change is known to have been made. An idle server's restart is seen just after
+// the first requests reach it, and any that ran through that sight and ended well were the new one's.
+func inForceFrom(ctx context.Context, store *history.Store, scope history.Scope, change history.Change) (time.Time, error) {
+	from := change.Time
+	if change.Kind != history.ChangeRestart {
+		return from, nil
+	}
+	scope.Upstreams = []string{change.Upstream}
+	page, err := store.List(ctx, history.Filter{
+		Range: history.Range{From: later(began(change), from.Add(-sightDelay)), To: from},
+		Scope: scope, Outcomes: []string{string(proxy.OutcomeOK)}, Limit: history.MaxPage,
+	})
+	for _, r := range page.Requests {
+		if r.E2EMs >= ms(change.Time.Sub(r.Time)) {
+			from = earlier(from, r.Time)
+		}
+	}
+	return from, err
 }
 
 // SidesOf returns the ranges before and after a time that is left out. An open end of the limits is
