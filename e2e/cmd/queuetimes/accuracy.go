@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"waitscope/e2e/internal/rig"
 	"waitscope/proxy"
 )
 
@@ -27,6 +28,14 @@ func (p pair) errorMs() float64 { return math.Abs(*p.Record.QueueMs - p.trueQueu
 // overAllowance is above 1 for an estimate that is further off than the target allows.
 func (p pair) overAllowance() float64 {
 	return p.errorMs() / max(mostEstimateMs, mostEstimateOff*p.trueQueueMs())
+}
+
+// fromSending moves the true arrival back to the request's upload. The server's own stamp comes only when
+// its one Python thread gets to the socket, which in a burst is much later.
+func (p pair) fromSending() pair {
+	truth := *p.Truth
+	truth.Arrived = min(truth.Arrived, rig.Instant(float64(p.Record.Time.UnixMicro())/1e6+*p.Record.UploadMs/1000))
+	return pair{p.Record, &truth}
 }
 
 func (p pair) hasQueueTime() bool { return p.Record.QueueMs != nil }
@@ -100,13 +109,16 @@ func describe(pairs []pair) string {
 		len(those(pairs, pair.preempted)),
 		percentile(known, 50, pair.trueQueueMs), percentile(known, 95, pair.trueQueueMs))
 	if exact := those(pairs, pair.exact); len(exact) > 0 {
-		text += fmt.Sprintf("\n  %d exact: error p50 %.1f ms, p95 %.1f ms", len(exact),
-			percentile(exact, 50, pair.errorMs), percentile(exact, 95, pair.errorMs))
+		text += fmt.Sprintf("\n  %d exact: error p50 %.1f ms, p95 %.1f ms; p95 %.1f ms if the wait in the server's socket counts",
+			len(exact), percentile(exact, 50, pair.errorMs), percentile(exact, 95, pair.errorMs),
+			percentile(exact, 95, func(p pair) float64 { return p.fromSending().errorMs() }))
 	}
 	if estimated := those(pairs, pair.estimated); len(estimated) > 0 {
 		text += fmt.Sprintf("\n  %d estimated: error p50 %.1f ms, p90 %.1f ms; %.0f%% within their queue_error_ms",
 			len(estimated), percentile(estimated, 50, pair.errorMs), percentile(estimated, 90, pair.errorMs),
 			100*share(estimated, func(p pair) bool { return p.Record.QueueErrorMs != nil && p.errorMs() <= *p.Record.QueueErrorMs }))
+		text += fmt.Sprintf("\n  %.1f%% within 20 ms or 10%% if the wait in the server's socket counts as queue",
+			100*share(estimated, func(p pair) bool { return p.fromSending().overAllowance() <= 1 }))
 	}
 	return text
 }

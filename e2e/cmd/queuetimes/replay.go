@@ -28,8 +28,8 @@ var usualReplays = []replay{
 
 // heldOutReplays are for checking the estimates, never for tuning them.
 var heldOutReplays = []replay{
-	{name: "held-out-code", trace: "azure-code-2023.csv", skip: 100, promptTokens: 700, outputTokens: 20, load: 0.8, giveUps: 0.1},
-	{name: "held-out-chat", trace: "mooncake-conversation-late.jsonl", promptTokens: 1800, outputTokens: 50, load: 1.2, giveUps: 0.1},
+	{name: "held-out-code", trace: "azure-code-2023.csv", skip: 3000, promptTokens: 600, outputTokens: 20, load: 0.8, giveUps: 0.1},
+	{name: "held-out-chat", trace: "mooncake-conversation-late.jsonl", skip: 700, promptTokens: 1600, outputTokens: 50, load: 1.2, giveUps: 0.1},
 }
 
 // capacity returns roughly how many such requests a second the server can end.

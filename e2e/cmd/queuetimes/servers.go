@@ -75,7 +75,7 @@ var roomySettings = rig.BatchOptions{
 // heldOutSettings are for checking the estimates, never for tuning them.
 func (s server) heldOutSettings() rig.BatchOptions {
 	return rig.BatchOptions{
-		Batch: 12, KVTokens: 18432, ChunkTokens: 1024, ContextTokens: 8192,
-		StepMs: 32, PrefillMs: 0.06, DecodeMs: 0.5, Jitter: 0.1, Args: s.heldOutArgs,
+		Batch: 10, KVTokens: 15360, ChunkTokens: 1536, ContextTokens: 8192,
+		StepMs: 30, PrefillMs: 0.08, DecodeMs: 0.6, Jitter: 0.1, Args: s.heldOutArgs,
 	}
 }

@@ -31,6 +31,9 @@ func (e *Estimator) sglangTracks() []*track {
 
 func (e *Estimator) sglangPrefillCandidate(r *request, w window) (candidate, bool) {
 	c, _ := e.firstTokenCandidate(r, w)
+	if r.Streamed && r.FirstToken > w.after.Asked { // a server that is slow to answer is slow with tokens too
+		c.cost = min(c.cost, (r.FirstToken-w.after.Asked)/(secondsPerCost+e.stall/5))
+	}
 	c.value, c.shortfall = between(0, w.to()-r.Sent), 0
 	if prefill, _ := e.prefills.predict(r.PromptTokens); !r.Streamed {
 		c.cost += max(0, r.Sent+prefill-w.after.Asked) / secondsPerCost // it has hardly had the time
@@ -177,9 +180,16 @@ func (e *Estimator) sglangStartOf(r *request) (bounds, bool) {
 	}
 	// The server goes on with a request whose client has left, so one that had started will show.
 	start := r.leftWaiting()
-	if next, _ := e.sglangStart(e.latest.Prefill.Count + 1); next.known() && next.best < r.End {
+	if next, _ := e.sglangStart(e.latest.Prefill.Count + 1); next.known() && next.high > r.Sent && next.best < r.End && e.isNext(r, next.low) {
 		start = next.within(r.Sent, r.End)
 		start.high = r.End
 	}
 	return start, r.left()
+}
+
+// isNext reports whether no earlier request, whose client was still there, can have started at that moment.
+func (e *Estimator) isNext(r *request, at float64) bool {
+	return !slices.ContainsFunc(e.requests, func(other *request) bool {
+		return other.Sent < r.Sent && other.counted[startHistogram] == notYet && cmp.Or(other.FirstToken, other.end()) > at
+	})
 }

@@ -94,6 +94,21 @@ func TestAClientThatGivesUpIsPlacedInItsPhase(t *testing.T) {
 	})
 }
 
+func TestAClientThatLeavesDuringAnothersPrefillOnlyWaited(t *testing.T) {
+	forEachKind(t, func(t *testing.T, kind sim.Kind) {
+		r := newRig(t, sim.Batch{Kind: kind, MaxRunning: 1, KVTokens: 20_000}, nil)
+		r.play(
+			order{id: "first", prompt: 100, output: 30, stream: true},
+			order{id: "long", after: 100 * ms, prompt: 4000, output: 5, stream: true},
+			order{id: "longer", after: 150 * ms, prompt: 4000, output: 5, stream: true},
+			order{id: "waiting", after: 200 * ms, patience: 1450 * ms, prompt: 100, output: 5, stream: true},
+		)
+		if s := r.score(t); s.onTarget != 4 {
+			t.Errorf("%+v", s)
+		}
+	})
+}
+
 func TestOutsideTrafficGivesNoFalseEstimates(t *testing.T) {
 	forEachKind(t, func(t *testing.T, kind sim.Kind) {
 		r := newRig(t, sim.Batch{Kind: kind, MaxRunning: 8}, nil)
