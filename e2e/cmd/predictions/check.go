@@ -30,9 +30,9 @@ type run struct {
 
 func (s settings) check(t rig.T, k kind) []result {
 	first, second, larger := k.start(t, k.slots), k.start(t, k.slots), k.start(t, 2*k.slots)
-	rate(t, k, second) // to warm them up
-	rate(t, k, larger)
-	tr := &trial{T: t, settings: s, kind: k, requests: s.arrivals(k, rate(t, k, first))}
+	rate(t, k, larger)                                      // to warm it up
+	perSecond := max(rate(t, k, first), rate(t, k, second)) // a busy machine only lowers it
+	tr := &trial{T: t, settings: s, kind: k, requests: s.arrivals(k, perSecond)}
 	slots, more := strconv.Itoa(k.slots), strconv.Itoa(2*k.slots)
 	overloaded := tr.run("overloaded", first)
 	withSlots := tr.run("slots", larger)

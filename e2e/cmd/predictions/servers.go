@@ -44,7 +44,9 @@ func simulatedBatch(t rig.T, slots int) *rig.Server {
 	})
 }
 
-func llama(t rig.T, slots int) *rig.Server { return capacity.StartShaped(t, slots, 384, capacity.Layers) }
+func llama(t rig.T, slots int) *rig.Server {
+	return capacity.StartShaped(t, slots, 384, capacity.Layers)
+}
 
 func vllm(t rig.T, slots int) *rig.Server {
 	return rig.StartVLLM(t, rig.BatchOptions{Batch: slots, StepMs: 20, PrefillMs: 0.15, DecodeMs: 1, Jitter: 0.05, Stated: true}).Server

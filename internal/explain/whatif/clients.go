@@ -146,6 +146,7 @@ func (t *Trace) borrowWork() {
 			byKey[[2]int32{q.key, q.model}] = append(byKey[[2]int32{q.key, q.model}], q)
 		}
 	}
+	t.countUnknownWork()
 	turn := 0
 	for i := range t.requests {
 		q := &t.requests[i]
@@ -162,6 +163,27 @@ func (t *Trace) borrowWork() {
 		if !q.cutShort {
 			q.server, q.model, q.hidden = lender.server, lender.model, lender.hidden
 			q.prefill, q.prompt, q.output, q.start = lender.prefill, lender.prompt, lender.output, q.end
+		}
+	}
+}
+
+// countUnknownWork finds the keys whose whole replies are too few to stand for the others, or far shorter than one that was cut off.
+func (t *Trace) countUnknownWork() {
+	keys := make([]struct {
+		whole, others       int
+		longest, longestCut float64
+	}, len(t.keys))
+	for i := range t.requests {
+		q := &t.requests[i]
+		if k := &keys[q.key]; q.ending == served && !q.cutShort {
+			k.whole, k.longest = k.whole+1, max(k.longest, q.steps)
+		} else {
+			k.others, k.longestCut = k.others+1, max(k.longestCut, q.steps)
+		}
+	}
+	for _, k := range keys {
+		if k.whole < minRequests || k.longestCut > 2*k.longest {
+			t.seen.unknownWork += k.others
 		}
 	}
 }

@@ -79,6 +79,8 @@ func (p *predictor) otherDoubts(r *replay) (why sentences) {
 			s.peak, s.mostRunning)
 	}
 	why.add(2*p.seen.guessed > p.Requests, "Most requests had no queue time, so their prefill is a guess. %s", queueTimeAdvice)
+	why.add(10*p.seen.unknownWork > p.Requests, "The work of %s is unknown: too few like them were served to the end.",
+		human.Count(p.seen.unknownWork, "request"))
 	why.add(10*p.seen.outside > p.Requests, "The server had traffic that did not pass this proxy, which is not replayed.")
 	why.add(p.anyServer(func(s *profile) bool { return s.changed }), "The slots or the gate changed in this range.")
 	return why

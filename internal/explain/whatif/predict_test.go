@@ -115,6 +115,26 @@ func TestClientsThatGaveUpHaveAPatience(t *testing.T) {
 	}
 }
 
+func TestNoFixRestsOnWorkThatWasNeverSeen(t *testing.T) {
+	for _, flooder := range []string{"flood", "chat"} {
+		jobs := []job{{flooder, 0, 5}}
+		for i := range 6 {
+			jobs = append(jobs, job{"chat", 0.5 + float64(i)/10, 0.05})
+		}
+		records := serve(1, jobs)
+		records[0].Outcome = proxy.OutcomeCancelled
+		for i := range 11 {
+			at := after(float64(i+1) / 100)
+			records = append(records, historytest.Abandoned(at.String(), "a", flooder, at, 5*time.Second))
+		}
+		answer := ask(t, records, Change{Servers: 2})
+		fixes, err := traceOf(t, records).BestFixes(t.Context())
+		if doubts := strings.Join(answer.SetUps[0].Doubts, " "); !strings.Contains(doubts, "work of 12 requests is unknown") || len(fixes) > 0 || err != nil {
+			t.Errorf("a flood of %s: doubts %q, fixes %+v, %v", flooder, doubts, fixes, err)
+		}
+	}
+}
+
 func TestKeysPrioritiesAndLimits(t *testing.T) {
 	answer := ask(t, serve(2, poisson(300, 3)),
 		Change{Priorities: map[string]int{"chat": 1}}, Change{Priorities: map[string]int{"batch": 1}}, Change{KeyLimits: map[string]int{"batch": 1}})

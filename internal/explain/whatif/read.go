@@ -50,6 +50,7 @@ type Trace struct {
 type circumstances struct {
 	instances                             map[string]bool
 	outside, cold, cached, guessed, blind int // requests
+	unknownWork                           int // requests that were not served whole, and whose key shows too little of their work
 	outage                                bool
 	lost                                  int64
 }
