@@ -20,7 +20,7 @@ func TestARestartWithMoreSlotsIsRecordedAndCompared(t *testing.T) {
 		var sent sync.WaitGroup
 		for i := range requests {
 			sent.Go(func() {
-				rig.Post(t, p.URL+"/completion", rig.ClientKey, fmt.Sprintf(`{"prompt":"%02d","n_predict":100,"ignore_eos":true,"stream":true}`, i))
+				rig.Post(t, p.URL+"/completion", rig.ClientKey, fmt.Sprintf(`{"prompt":"%02d","n_predict":16,"ignore_eos":true,"stream":true}`, i))
 			})
 		}
 		sent.Wait()
