@@ -51,10 +51,6 @@ func (c *reportCommand) Run(ctx context.Context, app *app) (err error) {
 	if err := c.checkPage(); err != nil {
 		return fmt.Errorf("--html: %w", err)
 	}
-	file, err := config.File(app.line.Config)
-	if err != nil {
-		return err
-	}
 	dir, err := app.dataDir()
 	if err != nil {
 		return err
@@ -64,7 +60,10 @@ func (c *reportCommand) Run(ctx context.Context, app *app) (err error) {
 		return err
 	}
 	defer store.Close()
-	query.KeyLabels, err = keyLabels(dir, &file)
+	file, err := config.File(app.line.Config)
+	if err == nil {
+		query.KeyLabels, err = keyLabels(dir, &file)
+	}
 	if err != nil && (c.CSV || len(query.Labels) > 0) {
 		return err
 	} else if err != nil {
@@ -123,8 +122,11 @@ func printAccounts(ctx context.Context, app *app, store *history.Store, query re
 	if err := accounts.WriteCSV(app.stdout, prices); err != nil {
 		return err
 	}
+	if !accounts.Whole() {
+		fmt.Fprintln(app.stderr, "waitscope: warning: the range is not whole")
+	}
 	for _, lack := range accounts.Lacks() {
-		fmt.Fprintf(app.stderr, "waitscope: warning: the range is not whole. %s\n", lack)
+		fmt.Fprintln(app.stderr, lack)
 	}
 	switch unpriced := accounts.Unpriced(prices); {
 	case accounts.Empty():

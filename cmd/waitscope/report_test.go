@@ -180,6 +180,8 @@ func TestReportFlags(t *testing.T) {
 		{"--key nobody --csv", 0, "No request matches"},
 		{"--at 2020-02 --csv", 0, "does not cover 2020-02-01 00:00:00 to 2020-03-01 00:00:00"},
 		{"--at 2020-13", exitUsage, "2026-03"},
+		{"--config " + notes, 0, "teams are not known"},
+		{"--csv --config " + notes, exitFailure, "notes.txt"},
 		{"--html " + page, 0, "wrote " + page},
 		{"--compare 40m --html " + page, 0, "0 requests before and 61 after"},
 		{"--html " + notes, exitFailure, "will not replace"},

@@ -36,7 +36,7 @@ func (a *Accounts) WriteCSV(w io.Writer, prices price.List) error {
 		cells := slices.Concat(
 			[]string{textCell(own[teamLabel]), textCell(row.key), textCell(row.model)},
 			row.figures(row.priceIn(prices)),
-			[]string{timeCell(within.From), timeCell(within.To), strconv.FormatBool(a.whole()), decimal(a.uncoveredTime().Seconds(), 0)},
+			[]string{timeCell(within.From), timeCell(within.To), strconv.FormatBool(a.Whole()), decimal(a.uncoveredTime().Seconds(), 0)},
 		)
 		for _, label := range labels {
 			cells = append(cells, textCell(own[label]))

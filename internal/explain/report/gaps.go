@@ -29,7 +29,8 @@ func readGaps(view *history.View, within history.Range) (g gaps, err error) {
 	return g, err
 }
 
-func (g *gaps) whole() bool {
+// Whole reports whether the history has all of the range, refusals aside.
+func (g *gaps) Whole() bool {
 	return len(g.uncovered) == 0 && g.deleted == nil && g.losses.Dropped == 0
 }
 
