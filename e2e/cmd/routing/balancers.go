@@ -67,6 +67,7 @@ const (
 listen models
 	mode http
 	option http-no-delay
+	option http-server-close # llama-server closes after a stream without saying so
 	timeout connect 10s
 	timeout client 5m
 	timeout server 5m

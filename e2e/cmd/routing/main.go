@@ -59,7 +59,7 @@ func main() {
 
 func (o *options) valid() bool {
 	return o.requests >= 100 && o.requests <= 10_000 && o.seed >= 1 && o.load >= 0.1 && o.load <= 1 &&
-		o.cache >= 0 && o.cache <= 100 && o.rate >= 1 && o.rate <= 200 && !(o.simulate && o.llama)
+		o.cache >= 0 && o.cache <= 100 && o.rate >= 1 && o.rate <= 200 && (!o.simulate || !o.llama)
 }
 
 func (o *options) run(t rig.T, workloads, fleets []string, chosen []balancer) (outcomes []outcome) {
