@@ -44,7 +44,7 @@ func (s *replica) start() {
 		s.t.Fatal(err)
 	}
 	s.address, s.server = listener.Addr().String(), &http.Server{Handler: s, ErrorLog: quiet, ReadHeaderTimeout: patience}
-	go s.server.Serve(listener)
+	go func() { _ = s.server.Serve(listener) }()
 }
 
 func (s *replica) kill() { s.server.Close() }
@@ -102,11 +102,11 @@ func TestARequestGoesUnchangedToItsModelWhateverItsForm(t *testing.T) {
 	r := newFleet(t, over(newReplica(t, "a", echo, "chat"), newReplica(t, "b", echo, "other")))
 	var zipped, form bytes.Buffer
 	zipper, parts := gzip.NewWriter(&zipped), multipart.NewWriter(&form)
-	io.WriteString(zipper, asking("other"))
+	_, _ = io.WriteString(zipper, asking("other"))
 	zipper.Close()
 	file, _ := parts.CreateFormFile("file", "a.wav")
-	file.Write(make([]byte, 200_000))
-	parts.WriteField("model", "other")
+	_, _ = file.Write(make([]byte, 200_000))
+	_ = parts.WriteField("model", "other")
 	parts.Close()
 	for _, c := range [][]string{
 		{chatPath, `{"messages":[{"content":"` + strings.Repeat("x", 3<<20) + `","model":"chat"}],"model":"other"}`},

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"errors"
 	"io"
 	"net"
 	"slices"
@@ -110,7 +111,7 @@ func (b *heldBody) readMore() *failure {
 	last := &b.blocks[len(b.blocks)-1]
 	n, err := b.source.Read((*last)[len(*last):cap(*last)])
 	*last, b.size = (*last)[:len(*last)+n], b.size+int64(n)
-	b.whole = err == io.EOF
+	b.whole = errors.Is(err, io.EOF)
 	if err != nil && !b.whole {
 		return clientLeft // or whatever the body has cancelled the exchange with
 	}

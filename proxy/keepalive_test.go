@@ -36,7 +36,7 @@ func TestKeepAlivesComeBetweenEventsAndCountInNoMeasure(t *testing.T) {
 	underBothServers(t, func(t *testing.T) {
 		server, calls := stepped()
 		r := newRig(t, server, keptAlive)
-		response, stream := r.open(chatPath, streamBody) //nolint:bodyclose // by the rig
+		response, stream := r.open(chatPath, streamBody)
 		held := receive(t, calls)
 		if open := r.InFlight()[0]; open.FirstByteMs != nil || open.TTFTMs != nil || open.Status != 0 {
 			t.Errorf("a keep-alive was measured: %+v", open)
@@ -70,7 +70,7 @@ func TestOllamaGetsSpacesButNoneAfterItsLastLine(t *testing.T) {
 			time.Sleep(5 * keepAliveEvery)
 		}
 	}, keptAlive)
-	response, stream := r.open("/api/generate", `{"model":"m"}`) //nolint:bodyclose // by the rig
+	response, stream := r.open("/api/generate", `{"model":"m"}`)
 	close(proceed)
 	body, _ := io.ReadAll(stream)
 	if text := string(body); response.Header.Get("Content-Type") != "application/x-ndjson" || text[0] != ' ' ||
@@ -94,7 +94,7 @@ func TestAnErrorAfterAKeepAliveIsAnEventAndTheRecordIsTrue(t *testing.T) {
 			w.WriteHeader(http.StatusBadRequest)
 			io.WriteString(w, c.body)
 		}, keptAlive)
-		_, stream := r.open(c.path, streamBody) //nolint:bodyclose // by the rig
+		_, stream := r.open(c.path, streamBody)
 		close(proceed)
 		body, err := io.ReadAll(stream)
 		if got := strings.TrimLeft(strings.ReplaceAll(string(body), comment, ""), " "); err != nil || got != c.want {
@@ -111,7 +111,7 @@ func TestOurOwnErrorAtTheGateComesAsAnEvent(t *testing.T) {
 	r := newRig(t, server, keptAlive, oneAtATime)
 	r.start(`{}`)
 	receive(t, calls)
-	response, stream := r.open(chatPath, streamBody) //nolint:bodyclose // by the rig
+	response, stream := r.open(chatPath, streamBody)
 	r.Cancel(response.Header.Get("X-Request-Id"))
 	if body, err := io.ReadAll(stream); err != nil || !strings.Contains(string(body), "\n\nevent: error\ndata: {\"error\":{\"code\":\"cancelled_by_admin\"") {
 		t.Errorf("got %q, %v", body, err)

@@ -19,7 +19,7 @@ func writesRaw(answer func(net.Conn)) http.HandlerFunc {
 		conn, _, _ := http.NewResponseController(w).Hijack()
 		defer conn.Close()
 		answer(conn)
-		io.Copy(io.Discard, conn)
+		_, _ = io.Copy(io.Discard, conn)
 	}
 }
 
@@ -30,7 +30,7 @@ func TestAClientThatWritesAllBeforeItReadsGetsAnEarlyReply(t *testing.T) {
 			"HTTP/1.1 413 No\r\nContent-Length: 0\r\n\r\n":                              {status: 413},
 			"HTTP/1.1 204 None\r\n\r\n":                                                 {status: 204},
 		} {
-			r := newRig(t, writesRaw(func(conn net.Conn) { io.WriteString(conn, answer) }))
+			r := newRig(t, writesRaw(func(conn net.Conn) { _, _ = io.WriteString(conn, answer) }))
 			const size = 20 << 20
 			socket, reader := r.raw(fmt.Sprintf("POST %s HTTP/1.1\r\nHost: x\r\nX-Api-Key: alice\r\nContent-Length: %d\r\n\r\n", chatPath, size))
 			if _, err := socket.Write(make([]byte, size)); err != nil {
@@ -52,7 +52,7 @@ func TestAWholeEventIsNotHeldBehindAHalfChunkAndALongTrailerPasses(t *testing.T)
 		<-proceed
 		fmt.Fprintf(conn, "%s\r\n0\r\nNote: %s\r\n\r\n", ending[5:], note)
 	}))
-	response, stream := r.open(chatPath, streamBody) //nolint:bodyclose // by the rig
+	response, stream := r.open(chatPath, streamBody)
 	_, err := io.ReadFull(stream, make([]byte, len(token)))
 	close(proceed)
 	rest, restErr := io.ReadAll(stream)
@@ -69,8 +69,8 @@ func TestASlowButSteadyReaderIsNotCutOff(t *testing.T) {
 	r := newRig(t, func(w http.ResponseWriter, _ *http.Request) { w.Write(make([]byte, size)) },
 		func(o *proxy.Options) { o.ClientTimeout = timeout })
 	socket, reader := r.raw("")
-	socket.(*net.TCPConn).SetReadBuffer(64 << 10)
-	io.WriteString(socket, "POST /v1/embeddings HTTP/1.1\r\nHost: x\r\nX-Api-Key: alice\r\nContent-Length: 2\r\n\r\n{}")
+	_ = socket.(*net.TCPConn).SetReadBuffer(64 << 10)
+	_, _ = io.WriteString(socket, "POST /v1/embeddings HTTP/1.1\r\nHost: x\r\nX-Api-Key: alice\r\nContent-Length: 2\r\n\r\n{}")
 	response, err := http.ReadResponse(reader, nil)
 	if err != nil {
 		t.Fatal(err)

@@ -109,10 +109,10 @@ func serveOwn(t *testing.T, handler http.Handler) (address string, stop func()) 
 	}
 	settings := &http.Server{Handler: handler, ReadHeaderTimeout: patience, IdleTimeout: patience, MaxHeaderBytes: 1 << 17, ErrorLog: log.Default()}
 	server := http1.NewServer(settings, nil, 10_000)
-	go server.Serve(listener)
+	go func() { _ = server.Serve(listener) }()
 	return "http://" + listener.Addr().String(), func() {
 		server.Close()
-		server.Wait(context.Background())
+		_ = server.Wait(context.Background())
 	}
 }
 

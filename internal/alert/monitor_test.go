@@ -164,8 +164,9 @@ func TestAReloadKeepsABreachUntilItsObjectiveGoes(t *testing.T) {
 }
 
 func TestAnUpgradeAtAnyMomentRepeatsAndLosesNothing(t *testing.T) {
-	for _, moment := range []time.Duration{0, 3, 5, 7, 12, 60, 700, 765, 770} {
-		t.Run((moment * time.Second).String(), func(t *testing.T) {
+	for _, seconds := range []int{0, 3, 5, 7, 12, 60, 700, 765, 770} {
+		moment := time.Duration(seconds) * time.Second
+		t.Run(moment.String(), func(t *testing.T) {
 			run(t, func(r *rig) {
 				r.answerWith(func(string) (int, time.Duration) { return 200, 8 * time.Second })
 				old := r.start()
@@ -174,7 +175,7 @@ func TestAnUpgradeAtAnyMomentRepeatsAndLosesNothing(t *testing.T) {
 					old.hold(0)
 					old.finish(10, 50*time.Second)
 				})
-				time.Sleep(moment * time.Second)
+				time.Sleep(moment)
 				successor := r.start()
 				old.Retire()
 				time.Sleep(time.Minute)

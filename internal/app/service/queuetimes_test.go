@@ -74,5 +74,5 @@ func complete(t *testing.T, url, key string) {
 		t.Fatal(err)
 	}
 	defer reply.Body.Close()
-	io.Copy(io.Discard, reply.Body)
+	_, _ = io.Copy(io.Discard, reply.Body)
 }

@@ -77,8 +77,8 @@ func drawChart(timeline *history.Timeline, changes []Change, low, high float64) 
 		layout = "Jan 2 15:04"
 	}
 	const ticks = 5
-	for i := range time.Duration(ticks) {
-		at := from.Add(length/ticks*i + length/ticks/2).Round(time.Second)
+	for i := range ticks {
+		at := from.Add(length/ticks*time.Duration(i) + length/ticks/2).Round(time.Second)
 		if at.After(from) && at.Before(to) {
 			c.Ticks = append(c.Ticks, mark{X: x(at), Text: at.Local().Format(layout)})
 		}

@@ -59,7 +59,7 @@ func TestTheModelIsReadFromAnyBody(t *testing.T) {
 	} {
 		var body strings.Builder
 		w := compress(&body)
-		io.WriteString(w, plain)
+		_, _ = io.WriteString(w, plain)
 		w.Close()
 		check(coding, coding, body.String())
 	}

@@ -45,7 +45,7 @@ func encode(t *testing.T, message proto.Message) []byte {
 func zipped(data []byte) []byte {
 	var buffer bytes.Buffer
 	writer := gzip.NewWriter(&buffer)
-	writer.Write(data)
+	_, _ = writer.Write(data)
 	writer.Close()
 	return buffer.Bytes()
 }
@@ -98,7 +98,7 @@ func TestOverGRPCTheKeyAndTheSizeAreChecked(t *testing.T) {
 	}
 	var taken atomic.Int64
 	r := NewReceiver("key", func([]*tracepb.ResourceSpans) { taken.Add(1) })
-	go r.Serve(listener)
+	go func() { _ = r.Serve(listener) }()
 	defer r.Close()
 	conn, err := grpc.NewClient(listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()))
 	if err != nil {

@@ -19,7 +19,8 @@ const (
 
 // checkQueueTime says where each request's queue time comes from, and what would make it exact.
 func checkQueueTime(ctx context.Context, settings config.Config, name string, snapshot *scrape.Snapshot) Finding {
-	result, detail := OK, ""
+	result := OK
+	var detail string
 	switch kind := snapshot.Kind; {
 	case snapshot.Up == nil || !*snapshot.Up:
 		result, detail = Skipped, "the server is not up"
