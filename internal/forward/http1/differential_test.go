@@ -58,7 +58,7 @@ func (s *scripted) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // exchange sends text and ends its side, and returns what the handler and the client saw.
 func (s *scripted) exchange(t *testing.T, address, text string) (requests, replies []string) {
 	c := dial(t, address, text)
-	c.CloseWrite()
+	_ = c.CloseWrite()
 	raw, _ := io.ReadAll(c)
 	c.Close()
 	s.mu.Lock()

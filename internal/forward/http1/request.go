@@ -20,7 +20,7 @@ func (c *conn) readRequest() (request *http.Request, refusal int) {
 		return nil, http.StatusRequestHeaderFieldsTooLarge
 	case errors.Is(err, errNoRoomForHead):
 		return nil, http.StatusServiceUnavailable
-	case err == io.EOF || network:
+	case errors.Is(err, io.EOF) || network:
 		return nil, 0
 	case err != nil && strings.Contains(err.Error(), "transfer encoding"): // its type is not exported
 		return nil, http.StatusNotImplemented

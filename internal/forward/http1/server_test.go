@@ -36,10 +36,10 @@ func serve(t testing.TB, handler http.HandlerFunc) (server *Server, address stri
 		t.Fatal(err)
 	}
 	server = NewServer(settings(handler), nil, 1000)
-	go server.Serve(listener)
+	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(func() {
 		server.Close()
-		server.Wait(context.Background())
+		_ = server.Wait(context.Background())
 	})
 	return server, listener.Addr().String()
 }
@@ -55,8 +55,8 @@ func dial(t testing.TB, address, text string) client {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { conn.Close() })
-	conn.SetDeadline(time.Now().Add(patience))
-	io.WriteString(conn, text)
+	_ = conn.SetDeadline(time.Now().Add(patience))
+	_, _ = io.WriteString(conn, text)
 	return client{conn.(*net.TCPConn), bufio.NewReader(conn)}
 }
 
@@ -66,13 +66,13 @@ func (c client) reply() *http.Response {
 	if err != nil {
 		return nil
 	}
-	io.Copy(io.Discard, reply.Body)
+	_, _ = io.Copy(io.Discard, reply.Body)
 	reply.Body.Close()
 	return reply
 }
 
 func (c client) status() int {
-	if reply := c.reply(); reply != nil { //nolint:bodyclose // it is closed
+	if reply := c.reply(); reply != nil {
 		return reply.StatusCode
 	}
 	return 0
@@ -120,7 +120,7 @@ func TestLongUnfinishedHeadsShareABoundAndShortOnesPass(t *testing.T) {
 		c.Close()
 	}
 	server.Close()
-	server.Wait(t.Context())
+	_ = server.Wait(t.Context())
 	if left := server.longHeads.Load(); left != 0 {
 		t.Errorf("%d bytes are still claimed", left)
 	}
@@ -137,7 +137,7 @@ func TestConnectionsAreLimited(t *testing.T) {
 func TestAClientThatLeavesCancelsItsRequest(t *testing.T) {
 	began, cancelled := make(chan struct{}), make(chan struct{})
 	_, address := serve(t, func(_ http.ResponseWriter, r *http.Request) {
-		io.Copy(io.Discard, r.Body)
+		_, _ = io.Copy(io.Discard, r.Body)
 		began <- struct{}{}
 		<-r.Context().Done()
 		cancelled <- struct{}{}
@@ -167,8 +167,8 @@ func TestARequestSentDuringTheLastReplyLosesNoByte(t *testing.T) {
 	})
 	c := dial(t, address, "GET /slow HTTP/1.1\r\nHost: a\r\n\r\n")
 	<-next
-	io.WriteString(c, get)
-	c.CloseWrite() // which starts the read that looks for a leaving
+	_, _ = io.WriteString(c, get)
+	_ = c.CloseWrite() // which starts the read that looks for a leaving
 	if first, second := c.status(), c.status(); first != 200 || second != 200 {
 		t.Errorf("got %d and %d", first, second)
 	}
@@ -179,8 +179,8 @@ func TestAConnectionInUseIsToldOfItsEnd(t *testing.T) {
 	c := dial(t, address, get)
 	c.status()
 	server.StopAccepting(patience)
-	io.WriteString(c, get)
-	if reply := c.reply(); reply == nil || !reply.Close { //nolint:bodyclose // it is closed
+	_, _ = io.WriteString(c, get)
+	if reply := c.reply(); reply == nil || !reply.Close {
 		t.Errorf("the reply after the stop is %+v", reply)
 	}
 	if err := server.Wait(t.Context()); err != nil {
@@ -209,7 +209,7 @@ func TestTLS(t *testing.T) {
 	server := NewServer(settings(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprint(w, r.TLS != nil, r.RemoteAddr)
 	})), borrowed.TLS, 10)
-	go server.Serve(listener)
+	go func() { _ = server.Serve(listener) }()
 	defer server.Close()
 	bodies := map[string]bool{}
 	for range 3 {
