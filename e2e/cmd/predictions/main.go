@@ -27,7 +27,7 @@ func main() {
 		names = append(names, k.name)
 	}
 	list := flag.String("server", strings.Join(names, ","), "the `servers` to run, with commas")
-	flag.DurationVar(&s.length, "length", 12*time.Second, "of the arrivals, 2s to 5m")
+	flag.DurationVar(&s.length, "length", 8*time.Second, "of the arrivals, 2s to 5m")
 	flag.Uint64Var(&s.seed, "seed", 1, "decides the arrivals and their sizes")
 	flag.StringVar(&s.saveTo, "save", "", "`folder` that gets each run's history")
 	capacity.ParseFlags(func() bool {

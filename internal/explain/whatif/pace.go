@@ -261,7 +261,8 @@ func (f *fitter) drift() float64 {
 	var squares []float64
 	for part := range parts {
 		if tokens[part] > 0 {
-			squares = append(squares, math.Pow(steps[part]/tokens[part]-1, 2))
+			off := steps[part]/tokens[part] - 1
+			squares = append(squares, off*off)
 		}
 	}
 	return math.Sqrt(mean(squares))
