@@ -149,6 +149,10 @@ func batchCases() []findingCase {
 		s.Figures.BatchLimit = new(64.0)
 	}
 	reading := fullBatch(scrape.KindVLLM).every(1, longPromptWith(nil))
+	readingFor := func(prefillMs float64) workload {
+		return busy(scrape.KindVLLM).gauged(20, 9, []float64{8, 4, 3, 4}, []float64{0.4}).every(1, longPromptWith(nil)).
+			every(1, func(r *proxy.Record) { r.PrefillMs, r.DecodeMs = &prefillMs, new(1000-prefillMs) })
+	}
 	blip := calm().on(scrape.KindVLLM).gauged(2, 1, []float64{4}, []float64{0.2})
 	return []findingCase{
 		{KindBatchFull, "flood", "`--max-num-seqs`", fullBatch(scrape.KindVLLM), []workload{fullCache(scrape.KindVLLM), blip, neither, reserved, reading}},
@@ -157,6 +161,7 @@ func batchCases() []findingCase {
 		{KindKVCacheFull, "flood", "`--mem-fraction-static`", fullCache(scrape.KindSGLang), []workload{fullBatch(scrape.KindSGLang), untimed}},
 		{KindKVCacheFull, "flood", "at most 4 of the 64", reserved, []workload{neither}},
 		{KindPrefillBacklog, "flood", "`--max-num-batched-tokens`", reading, []workload{fullBatch(scrape.KindVLLM)}},
+		{KindPrefillBacklog, "flood", "A larger batch or cache does not help", readingFor(650), []workload{readingFor(300)}},
 		{KindServerQueue, "flood", "a queue for 19.0 s, of up to 9", untimed, []workload{fullBatch(scrape.KindLlamaCpp), blip}},
 		{
 			KindPrefillStall, "bob", "4 streams stood still for 1.90 s", stalled(1900*time.Millisecond, 9000),

@@ -11,6 +11,8 @@ import (
 const (
 	// mostlyReading is the share of a queue's time spent on long prompts from which they are its cause.
 	mostlyReading = 0.8
+	// oftenReading is enough where nothing else was short, since estimates can cut a long prompt's prefill.
+	oftenReading = 0.5
 	// leastReserved is the least cache use at which SGLang's room for replies may have taken the rest.
 	leastReserved = 0.1
 )
@@ -18,7 +20,8 @@ const (
 // kindOf returns the kind of finding for the queues that the gauges laid to one cause.
 func (b *builder) kindOf(cause queueCause) string {
 	gauge, queued := &b.gauges.queued[cause], &b.evidence.pressure.queued[cause]
-	reading := share(ms(queued.prompts.busy()), ms(gauge.length)) >= mostlyReading
+	readingShare := share(ms(queued.prompts.busy()), ms(gauge.length))
+	reading := readingShare >= mostlyReading
 	switch {
 	case !b.batches():
 		return KindServerQueue
@@ -30,6 +33,8 @@ func (b *builder) kindOf(cause queueCause) string {
 		return KindPrefillBacklog
 	case cause == causeNeither && gauge.batchLimit > 0 && gauge.peakCache >= leastReserved:
 		return KindKVCacheFull
+	case cause == causeNeither && readingShare >= oftenReading:
+		return KindPrefillBacklog
 	}
 	return KindServerQueue
 }
