@@ -66,7 +66,8 @@ func (c *client) fixedWorkers() (links []link) {
 	slices.Sort(pauses)
 	slices.Sort(cycles)
 	atOnce := len(links) >= 3 && quantile(pauses, 0.75) < 0.1*quantile(cycles, 0.5)/float64(workers)
-	steady := len(links) >= max(8, workers) && spread(pauses)+slack/2 < 0.4*spread(cycles)
+	// Over a few turns, random arrivals at a full server can look steady too.
+	steady := len(links) >= max(8, 3*workers) && spread(pauses)+slack/2 < 0.25*spread(cycles)
 	if atOnce || steady {
 		return links
 	}
