@@ -83,6 +83,7 @@ function describe(answer) {
 export function drawWhatIf({ value, error, outdated }) {
   const asked = currentView().whatif;
   if (asked !== filledFrom) for (const field of fields) field.value = new URLSearchParams(asked).get(field.name) ?? "";
+  if (asked && asked !== filledFrom) byId("whatif", HTMLDetailsElement).open = true;
   filledFrom = asked;
   const result = byId("whatif-result");
   byId("whatif-clear").hidden = result.hidden = !asked;
