@@ -94,7 +94,7 @@ func (play Play) Run() []Request {
 func (p *player) ask(flow Flow, client int, from, until time.Time) {
 	random := rand.New(rand.NewPCG(uint64(client), 1))
 	// No two clients act at one instant, where the order would be left to chance.
-	pause := time.Millisecond + time.Duration(client)*2*time.Nanosecond
+	pause := time.Millisecond + time.Duration(rand.New(rand.NewPCG(uint64(client), 2)).IntN(1<<18))*2*time.Nanosecond
 	time.Sleep(time.Until(from) + pause)
 	for turn := 0; turn == 0 || time.Now().Before(until); turn++ {
 		id, prompt := fmt.Sprintf("%d-%d", client, turn), flow.Prompt
@@ -109,6 +109,7 @@ func (p *player) ask(flow Flow, client int, from, until time.Time) {
 		sent, leave, reply := time.Now(), func() {}, &gapWriter{ResponseRecorder: httptest.NewRecorder()}
 		if p.Admit != nil {
 			leave = p.Admit(flow.Key)
+			time.Sleep(pause) // several may be let in at once
 		}
 		p.server.ServeHTTP(reply, request)
 		p.mu.Lock()
