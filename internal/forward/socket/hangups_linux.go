@@ -71,7 +71,7 @@ func (h *HangUps) tell(poller uintptr) (done bool) {
 	var events [64]unix.EpollEvent
 	for {
 		n, err := unix.EpollWait(int(poller), events[:], 0)
-		if n <= 0 && err != unix.EINTR { //nolint:errorlint // never wrapped
+		if n <= 0 && err != unix.EINTR {
 			return false
 		}
 		for _, event := range events[:max(n, 0)] {

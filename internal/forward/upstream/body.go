@@ -2,6 +2,7 @@ package upstream
 
 import (
 	"cmp"
+	"errors"
 	"io"
 	"net/http"
 
@@ -27,7 +28,7 @@ func (b *chunkedBody) Read(p []byte) (data int, err error) {
 			b.reply.Close = b.reply.Close || extra > 0
 			b.reply.Trailer, err = b.chunks.Trailer()
 			b.err = cmp.Or(err, io.EOF)
-		case readErr == io.EOF:
+		case errors.Is(readErr, io.EOF):
 			b.err = io.ErrUnexpectedEOF
 		default:
 			b.err = readErr

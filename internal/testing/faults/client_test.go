@@ -136,7 +136,7 @@ func TestClientsDribblingHeaders(t *testing.T) {
 
 func TestClientsDribblingABody(t *testing.T) {
 	s := start(t, impatient)
-	body := chatBody(realModel)
+	body := chatBody(realModel) + strings.Repeat(" ", 300) // enough to keep above the slowest pace allowed
 	var finishing, stopping []net.Conn
 	for range repeats() {
 		finishing = append(finishing, s.dial(head(s.expect(proxy.OutcomeOK), len(body))))
