@@ -158,6 +158,11 @@ func batchCases() []findingCase {
 		{KindBatchFull, "flood", "`--max-num-seqs`", fullBatch(scrape.KindVLLM), []workload{fullCache(scrape.KindVLLM), blip, neither, reserved, reading}},
 		{KindBatchFull, "flood", "ran 4 requests at once while up to 9 waited", fullBatch(scrape.KindSGLang), []workload{fullBatch(scrape.KindLlamaCpp)}},
 		{KindBatchFull, "flood", "`option.max_rolling_batch_size`", busy(scrape.KindDJL), nil},
+		{
+			KindBatchFull, "flood", "without a queue time",
+			busy(scrape.KindDJL).every(10, func(r *proxy.Record) { r.TTFTMs, r.E2EMs = new(60000.0), 61000; hideQueue(r) }),
+			[]workload{calm().on(scrape.KindDJL).every(2, hideQueue)},
+		},
 		{KindKVCacheFull, "flood", "`--mem-fraction-static`", fullCache(scrape.KindSGLang), []workload{fullBatch(scrape.KindSGLang), untimed}},
 		{KindKVCacheFull, "flood", "at most 4 of the 64", reserved, []workload{neither}},
 		{KindPrefillBacklog, "flood", "`--max-num-batched-tokens`", reading, []workload{fullBatch(scrape.KindVLLM)}},

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"waitscope/internal/human"
+	"waitscope/proxy"
 	"waitscope/scrape"
 )
 
@@ -114,7 +115,9 @@ func (b *builder) batchFull() *Finding {
 
 // workersBusy is for DJL Serving, which has no gauges: its queue holds only what its workers' batches have no room for.
 func (b *builder) workersBusy(advice string) *Finding {
-	if b.queuedShare() <= 0.5 || b.unexplainedShare() > 0.5 {
+	// The longest waits are the likeliest to have no estimate, so those without one do not count against it.
+	unsplit := share(b.phaseMs(proxy.PhaseQueueAndPrefill), b.waitingMs())
+	if b.queuedShare() <= max(0, 1-unsplit)/2 || b.unexplainedShare() > 0.5 {
 		return nil
 	}
 	f, sums := b.queueFinding(KindBatchFull, "")
