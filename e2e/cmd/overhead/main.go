@@ -9,6 +9,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -51,6 +52,12 @@ func parseFlags() options {
 	chooseFlag(&o.proxies, "proxies", []string{nginx, "haproxy", "caddy", bare, waitscope})
 	chooseFlag(&o.measures, "measure", slices.Concat(setups[0].measures, setups[1].measures, setups[2].measures))
 	flag.StringVar(&o.binary, "binary", "", "a waitscope `program` to measure (default: built from this checkout)")
+	var builds []string
+	flag.Func("beside", "another waitscope `program` to measure in the same rounds; may be repeated", func(path string) (err error) {
+		path, err = filepath.Abs(path)
+		builds = append(builds, path)
+		return err
+	})
 	flag.IntVar(&o.rounds, "rounds", 5, "interleaved rounds, 1 to 100")
 	flag.IntVar(&o.requests, "requests", 1000, "requests a round for the time to first token, 25 to 100000")
 	flag.IntVar(&o.streams, "streams", 2000, "open streams for the memory figure, 1 to 5000")
@@ -63,6 +70,7 @@ func parseFlags() options {
 		flag.PrintDefaults()
 		os.Exit(2)
 	}
+	o.proxies = append(o.proxies, builds...)
 	return o
 }
 

@@ -2,6 +2,7 @@ package main
 
 import (
 	"os"
+	"path/filepath"
 	"strings"
 	"text/template"
 
@@ -81,7 +82,9 @@ func (b *benchmark) url(address string) string {
 
 func (b *benchmark) startProxy(name string) *target {
 	if name == waitscope {
-		return b.startWaitscope()
+		return b.startWaitscope(name, b.binary)
+	} else if filepath.IsAbs(name) {
+		return b.startWaitscope(name, name)
 	}
 	t, address := b.t, rig.FreeAddress(b.t)
 	var config strings.Builder
@@ -106,9 +109,9 @@ func (b *benchmark) startProxy(name string) *target {
 }
 
 // startWaitscope runs it as it is deployed: default settings, with a key and a collector.
-func (b *benchmark) startWaitscope() *target {
-	b.collector = rig.StartCollector(b.t)
-	env := []string{"WAITSCOPE_REQUEST_LOG=", "OTEL_EXPORTER_OTLP_ENDPOINT=http://" + b.collector.GRPCAddress}
+func (b *benchmark) startWaitscope(name, binary string) *target {
+	collector := rig.StartCollector(b.t)
+	env := []string{"WAITSCOPE_REQUEST_LOG=", "OTEL_EXPORTER_OTLP_ENDPOINT=http://" + collector.GRPCAddress}
 	servers := b.upstream.addresses
 	if len(servers) > 1 {
 		env = append(env, "WAITSCOPE_UPSTREAM=", "WAITSCOPE_UPSTREAMS=a=http://"+servers[0]+",b=http://"+servers[1])
@@ -116,9 +119,12 @@ func (b *benchmark) startWaitscope() *target {
 	if b.setup.secure {
 		env = append(env, "WAITSCOPE_TLS_CERT="+b.certificate, "WAITSCOPE_TLS_KEY="+b.certificate)
 	}
-	b.proxy = rig.StartProxy(b.t, rig.ProxyOptions{Server: &rig.Server{URL: "http://" + servers[0], Key: rig.ServerKey}, Binary: b.binary, Env: env})
-	b.proxy.AwaitServer()
-	return newTarget(waitscope, b.url(strings.TrimPrefix(b.proxy.URL, "http://")), b.proxy.Process, b.trust)
+	p := rig.StartProxy(b.t, rig.ProxyOptions{Server: &rig.Server{URL: "http://" + servers[0], Key: rig.ServerKey}, Binary: binary, Env: env})
+	p.AwaitServer()
+	if name == waitscope {
+		b.proxy, b.collector = p, collector
+	}
+	return newTarget(name, b.url(strings.TrimPrefix(p.URL, "http://")), p.Process, b.trust)
 }
 
 // checkEverythingWasOn stops waitscope, and fails the run if it was measured with a part of its work left out.
