@@ -76,7 +76,6 @@ func (x *exchange) unplaced() serverSide {
 
 // progress returns the Record of an inference request that has not ended.
 func (x *exchange) progress() *Record {
-	x.catchUp()
 	if placed := x.placement.Load(); placed != nil {
 		return x.meter.progress(placed.serverSide(x.replied()))
 	}

@@ -177,7 +177,6 @@ func (x *exchange) relayLateError(reply *http.Response) *failure {
 
 func (m *meter) hasEnded() (ended bool) {
 	m.update(func() {
-		m.parseHeld()
 		ended = m.watch != nil && m.watch.HasEnded()
 	})
 	return ended

@@ -50,12 +50,10 @@ type meter struct {
 	arrival  arrival
 	request  *dialect.Request // nil until the request is admitted
 	watch    *dialect.Watch   // nil until the reply begins
-	unparsed *unparsed        // nil until a stream's first token, which is parsed at once
 	seen     wait.Observed
 
 	firstEvent, firstAnswer, maxGap known.Duration
 	lastRead, lastWritten           time.Duration
-	parsing                         time.Duration // when the piece being parsed was read
 	lastToken, stall, stallBefore   time.Duration // stallBefore leaves out the last write
 	hasOutput                       bool
 	gaps                            TokenGaps
@@ -149,48 +147,27 @@ func (m *meter) readBody(p []byte, read, written time.Time) (succeeding, firstOu
 		m.stall += blocked
 	}
 	m.lastRead, m.lastWritten = read.Sub(m.arrived), written.Sub(m.arrived)
-	if m.unparsed != nil && m.unparsed.add(p, m.lastRead) {
-		return true, false
+	m.watch.Feed(p)
+	if !m.firstEvent.OK && m.watch.Streamed() && m.watch.HasEvent() {
+		m.firstEvent = known.Of(m.lastRead)
 	}
-	m.parseHeld()
-	m.parse(p, m.lastRead)
 	succeeding = !m.seen.Refused
 	firstOutput = succeeding && !m.hasOutput && (m.seen.FirstToken.OK || !m.watch.Streamed())
 	m.hasOutput = m.hasOutput || firstOutput
-	if firstOutput && m.watch.Streamed() {
-		m.unparsed = new(unparsed)
-	}
 	return succeeding, firstOutput
 }
 
-// catchUp must come before any figure of the reply is read.
-func (m *meter) catchUp() { m.update(m.parseHeld) }
-
-func (m *meter) parseHeld() {
-	if m.unparsed != nil {
-		m.unparsed.drain(m.parse)
-	}
-}
-
-func (m *meter) parse(p []byte, read time.Duration) {
-	m.parsing = read
-	m.watch.Feed(p)
-	if !m.firstEvent.OK && m.watch.Streamed() && m.watch.HasEvent() {
-		m.firstEvent = known.Of(read)
-	}
-}
-
-// noteToken is called from within parse.
+// noteToken is called from within readBody.
 func (m *meter) noteToken(answer bool) {
 	if m.seen.FirstToken.OK {
-		gap := m.parsing - m.lastToken
+		gap := m.lastRead - m.lastToken
 		m.gaps.Add(gap)
 		m.maxGap = known.Of(max(m.maxGap.V, gap))
 	}
-	m.lastToken = m.parsing
-	m.seen.FirstToken = m.seen.FirstToken.Or(known.Of(m.parsing))
+	m.lastToken = m.lastRead
+	m.seen.FirstToken = m.seen.FirstToken.Or(known.Of(m.lastRead))
 	if answer {
-		m.firstAnswer = m.firstAnswer.Or(known.Of(m.parsing))
+		m.firstAnswer = m.firstAnswer.Or(known.Of(m.lastRead))
 	}
 }
 

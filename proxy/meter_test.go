@@ -21,15 +21,14 @@ func tokenEvent(text string) []byte {
 	return []byte(`data: {"choices":[{"delta":{"content":"` + text + `"}}]}` + "\n\n")
 }
 
-func TestTokensParsedLaterKeepTheirOwnTimes(t *testing.T) {
-	for _, size := range []int{1, 300, 5000} { // the pieces fill up first, the bytes do, and none fits
+func TestEachTokenHasTheTimeOfItsPiece(t *testing.T) {
+	for _, size := range []int{1, 300, 5000} {
 		at := time.Now()
 		m := streamingMeter(at)
 		for gap := range 100 {
 			at = at.Add(time.Duration(gap) * time.Millisecond)
 			m.readBody(tokenEvent(strings.Repeat("a", size)), at, at)
 		}
-		m.catchUp()
 		got := m.progress(serverSide{setUp: setUp{server: new(serverView)}})
 		if m.facts().TokenEvents != 100 || *got.TTFTMs != 0 || *got.MaxGapMs != 99 || got.Gaps.Sum() != 4950*time.Millisecond {
 			t.Errorf("%d bytes: %d tokens, TTFT %v, gaps of %v and at most %v", size, m.facts().TokenEvents, *got.TTFTMs, got.Gaps.Sum(), *got.MaxGapMs)

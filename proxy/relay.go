@@ -49,7 +49,6 @@ func (x *exchange) relay(conn *upstream.Conn, reply *http.Response) *failure {
 	}
 	x.silence.resume()
 	size, fault := x.copyBody(reply.Body, filter)
-	x.catchUp()
 	switch {
 	case fault != nil:
 		return fault
@@ -181,9 +180,4 @@ func (x *exchange) observeBody(piece []byte, read, written time.Time) {
 	if succeeding && x.policy.OnOutput != nil {
 		x.policy.OnOutput()
 	}
-}
-
-func (x *exchange) catchUp() {
-	defer x.proxy.survive()
-	x.meter.catchUp()
 }

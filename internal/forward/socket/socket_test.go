@@ -76,27 +76,3 @@ func TestErrorsAreThoseOfPackageNet(t *testing.T) {
 	_, err = near.Read(make([]byte, 1))
 	expect("read", net.ErrClosed, err)
 }
-
-func TestOnlyTheLastDeadlineCounts(t *testing.T) {
-	near, far := pair(t)
-	past, later := time.Now().Add(-time.Second), time.Now().Add(time.Hour)
-	for _, last := range []time.Time{later, {}} {
-		for _, size := range []int{1, 1 << 20} {
-			check(t, errors.Join(near.SetDeadline(past), far.SetDeadline(past), near.SetDeadline(last), far.SetDeadline(last)))
-			written := make(chan error)
-			go func() {
-				_, err := far.Write(make([]byte, size))
-				written <- err
-			}()
-			_, err := io.ReadFull(near, make([]byte, size))
-			check(t, errors.Join(err, <-written))
-		}
-	}
-	for _, first := range []time.Time{past, later} {
-		last := time.Now().Add(20 * time.Millisecond)
-		check(t, errors.Join(near.SetReadDeadline(first), near.SetReadDeadline(last)))
-		if _, err := io.Copy(io.Discard, near); !errors.Is(err, os.ErrDeadlineExceeded) || time.Now().Before(last) {
-			t.Errorf("got %v, %v before the deadline", err, time.Until(last))
-		}
-	}
-}

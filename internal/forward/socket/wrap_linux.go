@@ -6,7 +6,6 @@ import (
 	"net"
 	"sync"
 	"syscall"
-	"time"
 )
 
 // maxSmall leaves bulk copies to Go's own calls, which let the scheduler preempt a busy copier.
@@ -22,31 +21,17 @@ func Wrap(tcp *net.TCPConn) net.Conn {
 	if err != nil {
 		return tcp
 	}
-	c := &conn{Conn: tcp, raw: raw}
-	c.readBy.set, c.writeBy.set = tcp.SetReadDeadline, tcp.SetWriteDeadline
+	c := &conn{TCPConn: tcp, raw: raw}
 	c.read.prepare(read)
 	c.write.prepare(write)
 	return c
 }
 
 type conn struct {
-	net.Conn        // and not the TCPConn, whose ReadFrom and WriteTo would meet a deadline that was put off
-	raw             syscall.RawConn
-	read, write     call
-	readBy, writeBy deadline
+	*net.TCPConn
+	raw         syscall.RawConn
+	read, write call
 }
-
-func (c *conn) SetReadDeadline(at time.Time) error { return c.readBy.want(at) }
-
-func (c *conn) SetWriteDeadline(at time.Time) error { return c.writeBy.want(at) }
-
-func (c *conn) SetDeadline(at time.Time) error {
-	return errors.Join(c.readBy.want(at), c.writeBy.want(at))
-}
-
-func (c *conn) CloseWrite() error { return c.Conn.(*net.TCPConn).CloseWrite() }
-
-func (c *conn) SyscallConn() (syscall.RawConn, error) { return c.raw, nil }
 
 // call keeps one direction's arguments and results, so that a call allocates nothing.
 type call struct {
@@ -82,16 +67,8 @@ func (c *call) do(whenReady func(func(uintptr) bool) error, p []byte) (int, erro
 }
 
 func (c *conn) Read(p []byte) (int, error) {
-	for {
-		if n, err := c.readOnce(p); !c.readBy.cameEarly(err) {
-			return n, err
-		}
-	}
-}
-
-func (c *conn) readOnce(p []byte) (int, error) {
 	if len(p) == 0 || len(p) > maxSmall {
-		return c.Conn.Read(p)
+		return c.TCPConn.Read(p)
 	}
 	n, err := c.read.do(c.raw.Read, p)
 	switch {
@@ -103,24 +80,19 @@ func (c *conn) readOnce(p []byte) (int, error) {
 	return n, nil
 }
 
-func (c *conn) Write(p []byte) (written int, err error) {
-	for written < len(p) && (err == nil || c.writeBy.cameEarly(err)) {
-		var n int
-		n, err = c.writeSome(p[written:])
-		written += n
-	}
-	return written, err
-}
-
-func (c *conn) writeSome(p []byte) (int, error) {
-	if len(p) > maxSmall {
-		return c.Conn.Write(p)
+func (c *conn) Write(p []byte) (int, error) {
+	if len(p) == 0 || len(p) > maxSmall {
+		return c.TCPConn.Write(p)
 	}
 	n, err := c.write.do(c.raw.Write, p)
 	if err != nil {
 		return 0, c.failed("write", err)
 	}
-	return n, nil
+	if n == len(p) {
+		return n, nil
+	}
+	more, err := c.TCPConn.Write(p[n:])
+	return n + more, err
 }
 
 // failed shapes an error as package net does, since net/http looks at it.
