@@ -3,6 +3,7 @@ package main
 import (
 	"crypto/tls"
 	"maps"
+	"net/http"
 	"slices"
 	"sync"
 	"syscall"
@@ -55,6 +56,7 @@ func newBenchmark(t rig.T, o options, s setup, into *result) *benchmark {
 	b := &benchmark{options: o, setup: s, t: t, upstream: startUpstream(t, s.servers), result: into}
 	if s.secure {
 		b.certificate, b.trust = newCertificate(t)
+		rig.Client.Transport = &http.Transport{DisableKeepAlives: true, TLSClientConfig: b.trust}
 	}
 	b.direct = newTarget("direct", "http://"+b.upstream.addresses[0], nil, nil)
 	for _, name := range o.proxies {

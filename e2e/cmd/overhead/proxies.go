@@ -116,15 +116,13 @@ func (b *benchmark) startWaitscope(name, binary string) *target {
 	if len(servers) > 1 {
 		env = append(env, "WAITSCOPE_UPSTREAM=", "WAITSCOPE_UPSTREAMS=a=http://"+servers[0]+",b=http://"+servers[1])
 	}
-	if b.setup.secure {
-		env = append(env, "WAITSCOPE_TLS_CERT="+b.certificate, "WAITSCOPE_TLS_KEY="+b.certificate)
-	}
-	p := rig.StartProxy(b.t, rig.ProxyOptions{Server: &rig.Server{URL: "http://" + servers[0], Key: rig.ServerKey}, Binary: binary, Env: env})
+	server := &rig.Server{URL: "http://" + servers[0], Key: rig.ServerKey}
+	p := rig.StartProxy(b.t, rig.ProxyOptions{Server: server, Binary: binary, TLSFile: b.certificate, Env: env})
 	p.AwaitServer()
 	if name == waitscope {
 		b.proxy, b.collector = p, collector
 	}
-	return newTarget(name, b.url(strings.TrimPrefix(p.URL, "http://")), p.Process, b.trust)
+	return newTarget(name, p.URL, p.Process, b.trust)
 }
 
 // checkEverythingWasOn stops waitscope, and fails the run if it was measured with a part of its work left out.

@@ -34,6 +34,7 @@ type ProxyOptions struct {
 	Server    *Server    // only its URL and Key are used
 	Collector *Collector // export to it over gRPC, five times a second; nil for no export
 	Binary    string     // default: Binary
+	TLSFile   string     // a certificate that Client trusts, and its key; empty for no TLS
 	Args      []string   // more flags
 	Env       []string   // more variables; they override the rig's, which sets everything by variable
 }
@@ -55,6 +56,10 @@ func StartProxy(t T, o ProxyOptions) *Proxy {
 		"WAITSCOPE_API_KEY=" + ClientKey, "WAITSCOPE_ADMIN_KEY=" + AdminKey,
 		"WAITSCOPE_UPSTREAM=" + o.Server.URL, "WAITSCOPE_UPSTREAM_KEY=" + o.Server.Key,
 		"GORACE=atexit_sleep_ms=0",
+	}
+	if o.TLSFile != "" {
+		p.URL, p.AdminURL = "https://"+listen, "https://"+admin
+		env = append(env, "WAITSCOPE_TLS_CERT="+o.TLSFile, "WAITSCOPE_TLS_KEY="+o.TLSFile)
 	}
 	if o.Collector != nil {
 		env = append(env, "OTEL_EXPORTER_OTLP_ENDPOINT=http://"+o.Collector.GRPCAddress,
