@@ -46,6 +46,9 @@ func (x *exchange) forward(conn *upstream.Conn, outgoing *http.Request, body *he
 	if reply.StatusCode == http.StatusSwitchingProtocols {
 		return x.tunnel(conn, outgoing, reply)
 	}
+	if whole {
+		outgoing.Header = nil // it has been sent, and would cost each open stream a kilobyte
+	}
 	if reply.StatusCode == http.StatusUnauthorized {
 		server.keyWarnings.Do(func() {
 			x.proxy.log.Warn("the model server refused our key; set WAITSCOPE_UPSTREAM_KEY to its key", "server", server.name)
