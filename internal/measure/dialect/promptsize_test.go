@@ -39,8 +39,21 @@ func TestAnEscapedCharacterWeighsWhatItDoesRaw(t *testing.T) {
 	}
 }
 
+func TestSamplesOfALongTextGiveItsWeight(t *testing.T) {
+	const long = 20_000
+	units := []string{`some words\n`, "очередь, ", `\u4e2d\u6587\u3002`, "3.14159, "}
+	var whole, sampled scale
+	for _, unit := range units {
+		whole.add([]byte(unit))
+		sampled.add([]byte(strings.Repeat(unit, long)))
+	}
+	if ratio := float64(sampled.weight()) / float64(whole.weight()*long); ratio < 0.95 || ratio > 1.05 {
+		t.Errorf("the samples give %.2f times the weight", ratio)
+	}
+}
+
 func BenchmarkRequest(b *testing.B) {
-	for name, repeats := range map[string]int{"short": 5, "100KB": 5000} {
+	for name, repeats := range map[string]int{"short": 5, "100KB": 5000, "1MB": 50_000} {
 		body := []byte(`{"model":"m","stream":true,"messages":[{"role":"user","content":"` +
 			strings.Repeat("the queue is long,  ", repeats) + `"}]}`)
 		b.Run(name, func(b *testing.B) {

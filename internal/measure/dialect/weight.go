@@ -6,10 +6,10 @@ const (
 	oneToken        = 100
 	punctuation     = 60
 	surrogateWeight = 100
-	// Past the first wholeBytes, one block in sampleEvery stands for the others.
+	// Weighing delays the upload, so past the first wholeBytes the start of each block stands for all of it.
 	wholeBytes  = 16 << 10
-	sampleBlock = 1 << 10
-	sampleEvery = 8
+	blockBytes  = 8 << 10
+	sampleBytes = 256
 )
 
 // weights is indexed by a character's first byte in UTF-8.
@@ -48,11 +48,13 @@ type scale struct {
 
 func (s *scale) add(p []byte) {
 	for len(p) > 0 {
-		block := p[:min(int64(len(p)), sampleBlock-s.size%sampleBlock)]
+		offset := int(s.size % blockBytes)
+		block := p[:min(len(p), blockBytes-offset)]
 		switch {
 		case s.size < wholeBytes:
 			s.head += s.weigh(block)
-		case s.size/sampleBlock%sampleEvery == 0:
+		case offset < sampleBytes:
+			block = block[:min(len(block), sampleBytes-offset)]
 			s.tail, s.sampled = s.tail+s.weigh(block), s.sampled+int64(len(block))
 		default:
 			s.escaped, s.digitsLeft = false, 0
