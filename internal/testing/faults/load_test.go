@@ -27,7 +27,9 @@ func TestManyStreamsAtOnce(t *testing.T) {
 	const proxyVariable = "FAULTS_PROXY"
 	streams := scaled(200, 5000)
 	if url := os.Getenv(proxyVariable); url != "" {
-		holdStreams(&caller{t: t, url: url}, streams)
+		c := newCaller(t)
+		c.url = url
+		holdStreams(c, streams)
 		return
 	}
 

@@ -140,11 +140,28 @@ type caller struct {
 	t             *testing.T
 	url, adminURL string
 	client        *http.Client
+	open          sync.Map // of *dialled
+}
+
+// dialled is forgotten once it is closed, or a thousand of them would look like the proxy's leak.
+type dialled struct {
+	net.Conn
+	by *caller
+}
+
+func (d *dialled) Close() error {
+	d.by.open.Delete(d)
+	return d.Conn.Close()
 }
 
 func newCaller(t *testing.T) *caller {
 	c := &caller{t: t, client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 16}}}
-	t.Cleanup(c.client.CloseIdleConnections)
+	t.Cleanup(func() {
+		c.client.CloseIdleConnections()
+		for conn := range c.open.Range {
+			conn.(*dialled).Close()
+		}
+	})
 	return c
 }
 
@@ -201,9 +218,10 @@ func (c *caller) wantStatus(request *http.Request, status int) {
 // dial sends the start of a request by hand. The connection lasts until the test closes it.
 func (c *caller) dial(text string) net.Conn {
 	c.t.Helper()
-	conn, err := net.Dial("tcp", strings.TrimPrefix(c.url, "http://"))
+	socket, err := net.Dial("tcp", strings.TrimPrefix(c.url, "http://"))
 	must(c.t, err)
-	c.t.Cleanup(func() { conn.Close() })
+	conn := &dialled{socket, c}
+	c.open.Store(conn, true)
 	must(c.t, conn.SetDeadline(time.Now().Add(patience)))
 	_, err = io.WriteString(conn, text)
 	must(c.t, err)
